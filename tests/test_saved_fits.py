@@ -14,21 +14,21 @@ RELATIVE_TOLERANCE, ABSOLUTE_TOLERANCE = 1e-5, 1e-12
 
 
 def flatten_values(value, path=""):
-    """Map the path of each number, text or empty container in nested JSON to its value."""
-    if not (isinstance(value, dict | list) and value):
-        return {path: str(value) if isinstance(value, dict | list) else value}
-    items = value.items() if isinstance(value, dict) else enumerate(value)
-    return {
-        leaf_path: leaf
-        for key, item in items
-        for leaf_path, leaf in flatten_values(item, f"{path}/{key}").items()
-    }
+    """Yield the path and the value of each number, text and empty container in nested JSON."""
+    if isinstance(value, dict | list) and value:
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from flatten_values(item, f"{path}/{key}")
+    else:
+        yield path, value
 
 
 def assert_released_values(fit, file):
-    expected = flatten_values(json.loads(file.with_suffix(".json").read_text()))
     tolerances = {"rel": RELATIVE_TOLERANCE, "abs": ABSOLUTE_TOLERANCE, "nan_ok": True}
-    assert flatten_values(evaluate_fit(fit)) == pytest.approx(expected, **tolerances)
+    expected = {
+        path: pytest.approx(value, **tolerances) if isinstance(value, float) else value
+        for path, value in flatten_values(json.loads(file.with_suffix(".json").read_text()))
+    }
+    assert dict(flatten_values(evaluate_fit(fit))) == expected
 
 
 @pytest.mark.parametrize("file", FILES, ids=lambda file: file.stem)
