@@ -11,11 +11,11 @@ from driftvol.datasets.trajectories import Trajectories
 from driftvol.drift.dynamics.compiled import advance_states, find_smallest_eigenvalues
 from driftvol.drift.gp import compiled, tridiagonal
 from driftvol.drift.gp.splines import SplineBasis
-from driftvol.drift.interpolation import interpolate_linearly
 from driftvol.drift.support import Support
 from driftvol.drift.transitions.chain import StateGrid
 from driftvol.drift.transitions.compiled import count_steps, interpolate_cells
 from driftvol.numerics.elementary import compute_exp, compute_log
+from driftvol.numerics.intervals import interpolate_linearly
 
 DATA = Trajectories.from_array(simulate_paths("bump", 12), 0.1).increments
 

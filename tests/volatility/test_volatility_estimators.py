@@ -11,7 +11,7 @@ from driftvol import Estimate, InputError, VolatilityFit, fit_volatility, load_f
 from driftvol.datasets.preprocessing_log import PreprocessingLog
 from driftvol.datasets.return_series import ReturnSeries
 from driftvol.estimator import Estimator
-from driftvol.volatility.grids import interpolate_grid
+from driftvol.numerics.grids import interpolate_grid
 from driftvol.volatility.likelihood.estimator import LikelihoodEstimator
 from driftvol.volatility.mellin.estimator import MellinEstimator, parse_cutoff
 from driftvol.volatility.result import DensityResult

@@ -26,9 +26,9 @@ from driftvol.datasets.return_series import ReturnSeries
 from driftvol.errors import InputError
 from driftvol.estimator import Estimator
 from driftvol.numerics.arrays import Array, as_positive
+from driftvol.numerics.grids import build_grid_points
 from driftvol.numerics.threads import limit_blas_threads
 from driftvol.volatility.diagnostics import rescale_realised
-from driftvol.volatility.grids import build_grid_points
 from driftvol.volatility.squared_returns import compute_squared_returns
 from driftvol.volatility.state_space.result import StateSpaceResult
 from driftvol.volatility.support import compute_support

@@ -10,7 +10,7 @@ from driftvol.drift.gp.splines import SplineBasis
 from driftvol.drift.screening import trim_extreme_states
 from driftvol.numerics.arrays import Array, iter_chunks
 from driftvol.storage import Storable
-lazy from driftvol.drift.interpolation import add_binned_steps
+lazy from driftvol.drift.binning import add_binned_steps
 
 # All chosen during development.
 TAIL_PROBABILITY = 0.005  # on each side of the central range

@@ -1,8 +1,9 @@
 """The style that all figures share, and saving them."""
 
-from collections.abc import Iterable
-from contextlib import AbstractContextManager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from threading import RLock
 from typing import Any
 
 import matplotlib
@@ -31,11 +32,14 @@ _STYLE: Any = {
 }
 # Without a timestamp, equal figures give equal files.
 _METADATA = {".pdf": {"CreationDate": None}, ".svg": {"Date": None}}
+_style_lock = RLock()
 
 
-def apply_style() -> AbstractContextManager[None]:
-    """Return a context in which matplotlib uses the project's style."""
-    return matplotlib.rc_context(_STYLE)
+@contextmanager
+def apply_style() -> Iterator[None]:
+    """Use the project's style. rcParams are process-wide, so one thread at a time may do so."""
+    with _style_lock, matplotlib.rc_context(_STYLE):
+        yield
 
 
 def escape_label(text: object) -> str:

@@ -12,10 +12,10 @@ from matplotlib.figure import Figure
 
 from driftvol.drift.result import DriftResult
 from driftvol.drift.vector.analysis import FieldAnalysis
-from driftvol.drift.vector.basis import build_grid
 from driftvol.drift.vector.equations import complete_flow
 from driftvol.drift.vector.result import FieldResult
 from driftvol.numerics.arrays import Array
+from driftvol.numerics.grids import build_grid_points
 from driftvol.plotting.drift_axes import PlottedFit, set_default_labels
 from driftvol.plotting.drift_check import draw_check, draw_residuals, draw_states
 from driftvol.plotting.style import MEDIAN, escape_label, find_unused_colour, get_colour
@@ -48,7 +48,7 @@ class PlottedField:
         low, high = support.central_range[:, plane]
         axes = np.linspace(low, high, size).T
         states = np.tile(support.centre, (size * size, 1))
-        states[:, plane[::-1]] = build_grid([axes[1], axes[0]])
+        states[:, plane[::-1]] = build_grid_points([axes[1], axes[0]])
         return axes, states
 
     def get_coordinate(self, index: int, label: str | None) -> PlottedFit:

@@ -10,9 +10,9 @@ from scipy.special import ndtr, ndtri
 from driftvol.errors import InputError
 from driftvol.estimator import Result
 from driftvol.numerics.arrays import Array
+from driftvol.numerics.grids import build_grid_points, interpolate_grid
 from driftvol.numerics.threads import limit_blas_threads
 from driftvol.storage import Storable
-from driftvol.volatility.grids import build_grid_points, interpolate_grid
 
 # All chosen during development.
 MAX_UPPER_HALF_WIDTHS = 2  # the upper limit is at most this many half-widths above the estimate

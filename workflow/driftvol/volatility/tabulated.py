@@ -8,7 +8,7 @@ import numpy as np
 
 from driftvol.errors import InputError
 from driftvol.numerics.arrays import Array
-from driftvol.volatility.grids import build_grid_points, interpolate_grid
+from driftvol.numerics.grids import build_grid_points, interpolate_grid
 from driftvol.volatility.result import DensityResult, GridLaw
 
 NODE_COUNT = {1: 2048, 2: 384}  # per axis, by dimension; chosen during development

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from driftvol.drift.interpolation import interpolate_linearly
 from driftvol.numerics.arrays import Array
 from driftvol.numerics.compilation import compile_kernel
+from driftvol.numerics.intervals import interpolate_linearly
 
 _BISECTION_COUNT = 40  # of 16 decades, which leaves a relative error of 3e-11
 _EPSILON = float(np.finfo(float).eps)

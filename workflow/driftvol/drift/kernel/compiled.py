@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from driftvol.drift.interpolation import find_intervals
 from driftvol.drift.kernel.lattice import STENCIL_OFFSETS, STENCIL_SIZE
 from driftvol.numerics.arrays import Array
 from driftvol.numerics.compilation import compile_kernel
 from driftvol.numerics.elementary import compute_exp
+from driftvol.numerics.intervals import find_intervals
 from driftvol.numerics.simd import add_vector, load_vector, store_vector, sum_lanes
 
 _SKIP_LENGTH = 64  # sorted states that one comparison can show to have no gap

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import expm
 
 from driftvol.numerics.arrays import Array
-lazy from driftvol.drift.interpolation import interpolate_linearly
+lazy from driftvol.numerics.intervals import interpolate_linearly
 
 # The chain's variance rate is the smooth maximum of s^2 and |b| * spacing, below which a jump
 # rate would be negative. With this exponent it exceeds s^2 by 0.05% where |b| * spacing = s^2 / 2.

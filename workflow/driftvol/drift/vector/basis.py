@@ -9,6 +9,7 @@ import numpy as np
 
 from driftvol.drift.gp.splines import SplineBasis
 from driftvol.numerics.arrays import Array
+from driftvol.numerics.grids import build_grid_points
 from driftvol.storage import Storable
 lazy from driftvol.drift.vector import compiled
 
@@ -45,12 +46,12 @@ class TensorBasis(Storable):
     @cached_property
     def nodes(self) -> Array:
         """The state at which each basis function has its maximum, shape (size, d)."""
-        return build_grid([axis.nodes for axis in self.axes])
+        return build_grid_points([axis.nodes for axis in self.axes])
 
     @cached_property
     def node_spacing(self) -> Array:
         """The distance between adjacent nodes along each axis, shape (size, d)."""
-        return build_grid([np.gradient(axis.nodes) for axis in self.axes])
+        return build_grid_points([np.gradient(axis.nodes) for axis in self.axes])
 
     def with_axis_size(self, size: int) -> Self:
         """Return a basis over the same ranges with `size` splines along each axis."""
@@ -165,8 +166,3 @@ class LocatedPoints:
                 self.position, other.position, self.shape, weights, products
             )
         return products
-
-
-def build_grid(axes: list[Array]) -> Array:
-    """List the points (m, d) of the grid with the given `axes`, in C order."""
-    return np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, len(axes))

@@ -5,8 +5,9 @@ from typing import Self
 
 import numpy as np
 
-from driftvol.drift.vector.basis import TensorBasis, build_grid
+from driftvol.drift.vector.basis import TensorBasis
 from driftvol.numerics.arrays import Array
+from driftvol.numerics.grids import build_grid_points
 from driftvol.storage import Storable
 
 # All chosen during development.
@@ -66,4 +67,4 @@ class FieldSupport(Storable):
     def build_grid(self, axis_size: int) -> Array:
         """List the points (axis_size^d, d) of a uniform grid over `central_range`."""
         low, high = self.central_range
-        return build_grid(list(np.linspace(low, high, axis_size).T))
+        return build_grid_points(list(np.linspace(low, high, axis_size).T))

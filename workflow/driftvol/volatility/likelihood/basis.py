@@ -6,8 +6,8 @@ from functools import cache
 import numpy as np
 
 from driftvol.numerics.arrays import Array
+from driftvol.numerics.grids import build_grid_points
 from driftvol.storage import Storable
-from driftvol.volatility.grids import build_grid_points
 
 # All chosen during development. Saved coefficients refer to them, so they are part of the file
 # format. Lengths are in standard deviations of log V.

@@ -8,8 +8,8 @@ from driftvol.datasets.return_series import ReturnSeries
 from driftvol.errors import InputError
 from driftvol.estimator import Estimator
 from driftvol.numerics.arrays import Array
+from driftvol.numerics.grids import build_grid_points
 from driftvol.options import define_option
-from driftvol.volatility.grids import build_grid_points
 from driftvol.volatility.likelihood.basis import Basis
 from driftvol.volatility.likelihood.blocks import (
     Blocking,

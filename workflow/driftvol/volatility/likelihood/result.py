@@ -7,7 +7,7 @@ import numpy as np
 
 from driftvol.numerics.arrays import Array
 from driftvol.numerics.bands import compute_pointwise_critical_value
-from driftvol.volatility.grids import convolve_normal
+from driftvol.numerics.grids import convolve_normal
 from driftvol.volatility.likelihood.basis import Basis
 from driftvol.volatility.likelihood.blocks import Blocking
 from driftvol.volatility.likelihood.scoring import Solution

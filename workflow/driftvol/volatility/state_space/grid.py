@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import exprel
 
 from driftvol.numerics.arrays import Array
+from driftvol.numerics.grids import build_cubic_interpolator
 from driftvol.storage import Storable
 from driftvol.volatility.state_space import parameters as index
 
@@ -122,10 +123,5 @@ class Grid(Storable):
         """
         positions = np.linspace(0, NODE_COUNT - 1, NODE_COUNT**2)
         values = self.warp_nodes(warp, np.interp(positions, range(NODE_COUNT), self.standardised))
-        position = np.interp(axis, values, positions)
-        first = np.clip(position.astype(int) - 1, 0, NODE_COUNT - 4)
-        lagrange = np.linalg.inv(np.vander(np.arange(4.0)))
-        matrix = np.zeros((len(axis), NODE_COUNT))
-        columns = first[:, None] + np.arange(4)
-        np.put_along_axis(matrix, columns, np.vander(position - first, 4) @ lagrange, axis=1)
+        matrix = build_cubic_interpolator(np.arange(NODE_COUNT), np.interp(axis, values, positions))
         return matrix, np.interp(axis, values, np.gradient(positions, values), 0, 0)

@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 
 from driftvol.numerics.arrays import Array
+from driftvol.numerics.grids import convolve_normal
 from driftvol.storage import Storable
-from driftvol.volatility.grids import convolve_normal
 from driftvol.volatility.result import GridLaw
 from driftvol.volatility.state_space import parameters as index
 from driftvol.volatility.state_space.chain_kernels import scale_to_marginals

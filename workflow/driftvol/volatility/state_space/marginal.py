@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 
 from driftvol.numerics.arrays import Array
+from driftvol.numerics.grids import convolve_normal
 from driftvol.storage import Storable
-from driftvol.volatility.grids import convolve_normal
 from driftvol.volatility.long_run import (
     compute_batch_bounds,
     compute_error_components,

@@ -5,8 +5,8 @@ from itertools import combinations
 import numpy as np
 
 from driftvol.datasets.return_series import MIN_RETURNS, ReturnSeries, require_enough_returns
+from driftvol.numerics.grids import build_grid_points
 from driftvol.progress import track_chunks
-from driftvol.volatility.grids import build_grid_points
 from driftvol.volatility.likelihood.estimator import LikelihoodEstimator
 from driftvol.volatility.squared_returns import (
     MAX_CORRELATION,

@@ -7,7 +7,7 @@ import numpy as np
 
 from driftvol.errors import InputError
 from driftvol.numerics.arrays import Array
-from driftvol.volatility.grids import interpolate_grid
+from driftvol.numerics.grids import interpolate_grid
 from driftvol.volatility.result import DensityResult, GridLaw, compute_density_limits
 lazy from driftvol.volatility.state_space.joint import Joint
 lazy from driftvol.volatility.state_space.series_result import SeriesResult

@@ -1,13 +1,40 @@
 """Functions tabulated on uniform grids: their points, interpolation and convolution."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from driftvol.numerics.arrays import Array
 
 
-def build_grid_points(axes: tuple[Array, ...]) -> Array:
+def build_grid_points(axes: Sequence[Array]) -> Array:
     """Build the Cartesian product of d `axes` in row-major order, shape (m, d)."""
-    return np.column_stack([each.ravel() for each in np.meshgrid(*axes, indexing="ij")])
+    return np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, len(axes))
+
+
+def _compute_stencils(axis: Array, x: Array, size: int) -> tuple[Array, Array]:
+    """Compute Lagrange interpolation at `x` (m,), clamped to the uniform `axis`.
+
+    Returns the indices and the weights of the `size` nearest nodes, each of shape (size, m).
+    """
+    position = np.clip((x - axis[0]) / (axis[1] - axis[0]), 0, len(axis) - 1)
+    first = np.clip(position.astype(int) - (size // 2 - 1), 0, len(axis) - size)
+    offsets, weights = np.arange(size), np.ones((size, len(x)))
+    for node in offsets:
+        for other in np.delete(offsets, node):
+            weights[node] *= (position - first - other) / (node - other)
+    return first + offsets[:, None], weights
+
+
+def build_cubic_interpolator(axis: Array, x: Array) -> Array:
+    """Build the matrix (len(x), len(axis)) of local cubic interpolation on a uniform `axis`.
+
+    Beyond the axis it gives the value at the nearest end.
+    """
+    indices, weights = _compute_stencils(axis, x, 4)
+    matrix = np.zeros((len(x), len(axis)))
+    matrix[np.arange(len(x)), indices] = weights
+    return matrix
 
 
 def interpolate_grid(
@@ -34,13 +61,11 @@ def interpolate_grid(
     corners = [(np.zeros(len(points), dtype=int), np.ones(len(points)))]
     for axis, coordinate in zip(axes, points.T, strict=True):
         inside &= clamp | ((coordinate >= axis[0]) & (coordinate <= axis[-1]))
-        position = np.clip((coordinate - axis[0]) / (axis[1] - axis[0]), 0, len(axis) - 1)
-        node = np.minimum(position.astype(int), len(axis) - 2)
-        fraction = position - node
+        stencil = list(zip(*_compute_stencils(axis, coordinate, 2), strict=True))
         corners = [
-            (index * len(axis) + node + side, weight * factor)
+            (index * len(axis) + node, weight * factor)
             for index, weight in corners
-            for side, factor in enumerate((1 - fraction, fraction))
+            for node, factor in stencil
         ]
     return np.sum([table.ravel()[index] * weight for index, weight in corners], axis=0) * inside
 

@@ -28,17 +28,3 @@ def interpolate_linearly(x: Array, nodes: Array, values: Array) -> Array:
         fraction = min(max((x[index] - nodes[lower]) / (nodes[upper] - nodes[lower]), 0.0), 1.0)
         results[index] = values[lower] + fraction * (values[upper] - values[lower])
     return results
-
-
-@compile_kernel
-def add_binned_steps(edges: Array, starts: Array, changes: Array, dt: Array, sums: Array) -> None:
-    """Add 1, the start, the change, its square and dt to `sums` (5, k), by the k + 1 `edges`."""
-    intervals = find_intervals(starts, edges)
-    for index in range(len(starts)):
-        if edges[0] <= starts[index] < edges[-1]:
-            interval = intervals[index]
-            sums[0, interval] += 1
-            sums[1, interval] += starts[index]
-            sums[2, interval] += changes[index]
-            sums[3, interval] += changes[index] * changes[index]
-            sums[4, interval] += dt[index]
