@@ -10,9 +10,9 @@ from pathlib import Path
 import yaml
 
 from driftvol.numerics.threads import limit_blas_threads
-from driftvol.study.config import KINDS, Config
-from driftvol.study.job import Job
-from driftvol.study.replication import Runner
+from driftvol.study.design.config import KINDS, Config
+from driftvol.study.design.job import Job
+from driftvol.study.execution.replication import Runner
 
 
 def run_job(job: Job, replication_count: int) -> None:

@@ -9,7 +9,7 @@ from driftvol import registry
 from driftvol.models.gaussian import VectorOU
 from driftvol.models.markets import MarketModel
 from driftvol.models.variance import round_prices
-from driftvol.study.true_density import TrueDensity
+from driftvol.study.problems.true_density import TrueDensity
 
 MARKETS = [name for name, model in MODELS.items() if isinstance(model, MarketModel)]
 PAIRS = [name for name in registry.MODELS["volatility"] if name not in MARKETS]

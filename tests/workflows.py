@@ -11,14 +11,14 @@ from tempfile import NamedTemporaryFile
 import yaml
 from snakemake.utils import update_config
 
-from driftvol.study.aggregation import write_summary
-from driftvol.study.batch import write_batch
-from driftvol.study.config import Config
-from driftvol.study.plan import Plan
-from driftvol.study.precision import compute_next_counts
-from driftvol.study.replication import Runner
-from driftvol.study.shards import plan_shards
-from driftvol.study.summary import Summary
+from driftvol.study.design.config import Config
+from driftvol.study.execution.aggregation import write_summary
+from driftvol.study.execution.batch import write_batch
+from driftvol.study.execution.plan import Plan
+from driftvol.study.execution.precision import compute_next_counts
+from driftvol.study.execution.replication import Runner
+from driftvol.study.execution.shards import plan_shards
+from driftvol.study.execution.summary import Summary
 
 ROOT = Path(__file__).parents[1]
 QUICK = ROOT / "workflow/presets/quick.yaml"

@@ -3,7 +3,7 @@ import shutil
 import pytest
 from workflows import build_plan
 
-from driftvol.study import cache_key
+from driftvol.study.execution import cache_key
 
 WRAPPER = """
 from driftvol import DriftMethod, fit_drift
@@ -57,7 +57,12 @@ def test_an_edit_invalidates_only_the_methods_that_import_the_file(package):
         "models/diffusion.py": DRIFT,
         "volatility/mellin/estimator.py": {"mellin"},
         "volatility/likelihood/estimator.py": {"likelihood", "mellin"},  # the pilot of its band
-        "study/seeds.py": DRIFT | VOLATILITY,
+        "study/problems/seeds.py": DRIFT | VOLATILITY,
+        "study/design/parameters.py": DRIFT | VOLATILITY,
+        "study/problems/volatility.py": VOLATILITY,
+        "study/design/config.py": set(),
+        "study/execution/plan.py": set(),
+        "study/metrics/kernel_risks.py": set(),
         "study/report/tables.py": set(),
         "../standalone.py": {"standalone"},
     }

@@ -1,7 +1,7 @@
 import pytest
 from workflows import PLUGIN, ROOT, merge_config
 
-from driftvol.study.config import Config
+from driftvol.study.design.config import Config
 
 
 @pytest.mark.parametrize("preset", sorted(ROOT.glob("workflow/presets/*")), ids=lambda p: p.stem)

@@ -7,7 +7,7 @@ import pytest
 import yaml
 from workflows import ROOT, merge_config, run_command
 
-from driftvol.study.config import Config
+from driftvol.study.design.config import Config
 
 MANUAL = "\n".join(
     path.read_text() for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -4,9 +4,9 @@ import pytest
 from scipy import stats
 from workflows import build_plan, run_study
 
-from driftvol.study.kernel_risks import compute_occupation_density
-from driftvol.study.monte_carlo import decompose_errors, estimate_mean
-from driftvol.study.replication import Runner
+from driftvol.study.execution.replication import Runner
+from driftvol.study.metrics.kernel_risks import compute_occupation_density
+from driftvol.study.metrics.monte_carlo import decompose_errors, estimate_mean
 from driftvol.study.report.tables import write_study_tables
 from driftvol.study.report.tidy import TidyTables
 

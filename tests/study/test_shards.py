@@ -3,11 +3,11 @@ from contextlib import chdir
 import pytest
 from workflows import PLUGIN, build_plan, run_study
 
-from driftvol.study.resources import (
+from driftvol.study.execution.resources import (
     estimate_largest_shard_resources,
     round_resources,
 )
-from driftvol.study.shards import plan_shards
+from driftvol.study.execution.shards import plan_shards
 
 SWEEP = {"horizon": [2 + index / 10 for index in range(25)], "sizes": [20, 40, 80, 160]}
 

@@ -3,10 +3,10 @@ import pandas as pd
 import pytest
 from workflows import run_study
 
-from driftvol.study.monte_carlo import estimate_ratio
+from driftvol.study.metrics.monte_carlo import estimate_ratio
+from driftvol.study.problems.seeds import create_rng
 from driftvol.study.report.comparison import write_comparison
 from driftvol.study.report.tables import write_study_tables
-from driftvol.study.seeds import create_rng
 
 PLUGIN = """
 from driftvol import DriftMethod, Estimate

@@ -3,7 +3,7 @@ import pytest
 from direct_volatility import build_gauss_nodes, compute_noise_transform
 from workflows import run_study
 
-from driftvol.study.job import Variant
+from driftvol.study.design.job import Variant
 from driftvol.study.theory.claims import Claim, estimate_exponent
 from driftvol.study.theory.mellin_terms import TheoremTerms
 from driftvol.study.theory.volatility import check_risk_bound

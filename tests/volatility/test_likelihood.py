@@ -6,7 +6,7 @@ from samples import MODELS, simulate_returns
 
 import driftvol
 from driftvol.models.variance import round_prices
-from driftvol.study.true_density import TrueDensity
+from driftvol.study.problems.true_density import TrueDensity
 from driftvol.volatility.likelihood.cells import Bins, compute_cell_kernel
 from driftvol.volatility.likelihood.kernel import CellKernel
 

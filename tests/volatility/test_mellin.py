@@ -6,7 +6,7 @@ import pytest
 from samples import MODELS, assert_close, simulate_returns
 
 from driftvol import fit_volatility
-from driftvol.study.true_density import TrueDensity
+from driftvol.study.problems.true_density import TrueDensity
 from driftvol.volatility.mellin.noise import compute_noise_transform
 from driftvol.volatility.mellin.sample import MellinSample
 

@@ -60,10 +60,10 @@ def _define_peer(target: str, requires: str) -> Entry:
 
 
 def _define_market(name: str) -> Entry:
-    return Entry(f"models.markets:{name}", problem="study.market_problem:MarketProblem")
+    return Entry(f"models.markets:{name}", problem="study.problems.volatility:MarketProblem")
 
 
-FIELD_PROBLEM = "study.vector_problem:FieldProblem"
+FIELD_PROBLEM = "study.problems.vector:FieldProblem"
 _FIELD_MODELS = (
     "rotating-trap",
     "cubic-field",
@@ -86,7 +86,7 @@ ESTIMATORS: dict[Kind, dict[str, Entry]] = {
         "gp": Entry("drift.gp.estimator:GaussianProcessEstimator"),
         "nw-loocv": Entry("drift.kernel.estimator:LoocvEstimator"),
         "nw-pco": Entry("drift.kernel.estimator:PcoEstimator"),
-        "nw-oracle": Entry("study.drift_oracles:BandwidthOracle", study_only=True),
+        "nw-oracle": Entry("study.oracles.drift:BandwidthOracle", study_only=True),
         "pygam": _define_peer("drift:PygamEstimator", "pygam"),
         "scipy-spline": _define_peer("drift:BinnedSplineEstimator", "scipy"),
         "kernelsmooth": _define_peer("drift:KernelsmoothEstimator", "kernelsmooth"),
@@ -102,8 +102,8 @@ ESTIMATORS: dict[Kind, dict[str, Entry]] = {
         "mellin-literal": Entry(_MELLIN, {"cutoff": "literal"}, study_only=True),
         "mellin-general": Entry(_MELLIN, {"cutoff": "general"}, study_only=True),
         "mellin-general-literal": Entry(_MELLIN, {"cutoff": "general-literal"}, study_only=True),
-        "mellin-oracle": Entry("study.volatility_oracles:CutoffOracle", study_only=True),
-        "mellin-direct": Entry("study.volatility_oracles:DirectMellinEstimator", study_only=True),
+        "mellin-oracle": Entry("study.oracles.volatility:CutoffOracle", study_only=True),
+        "mellin-direct": Entry("study.oracles.volatility:DirectMellinEstimator", study_only=True),
         "arch": _define_peer("volatility:GarchEstimator", "arch"),
     },
 }
@@ -157,29 +157,29 @@ MODELS: dict[Kind, dict[str, Entry]] = {
 }
 
 _SHARED_METRICS = {
-    "ise": Entry("study.metrics:compute_ise"),
-    "sup-norm": Entry("study.metrics:compute_sup_norm"),
-    "squared-bias": Entry("study.metrics:compute_weighted_error"),
-    "variance": Entry("study.metrics:compute_weighted_error"),
+    "ise": Entry("study.metrics.errors:compute_ise"),
+    "sup-norm": Entry("study.metrics.errors:compute_sup_norm"),
+    "squared-bias": Entry("study.metrics.errors:compute_weighted_error"),
+    "variance": Entry("study.metrics.errors:compute_weighted_error"),
 }
 
-# Functions (outcome, truth): see study/metrics.py.
+# Functions (outcome, truth): see study/metrics/errors.py.
 METRICS: dict[Kind, dict[str, Entry]] = {
     "drift": {
         **_SHARED_METRICS,
-        "coverage": Entry("study.drift_problem:compute_coverage"),
-        "kernel-risks": Entry("study.kernel_risks:compute_kernel_risks"),
-        "diffusion": Entry("study.drift_metrics:compute_diffusion_metrics"),
-        "feature-coverage": Entry("study.drift_metrics:compute_feature_coverage"),
-        "derived-coverage": Entry("study.drift_metrics:compute_derived_coverage"),
-        "model-check": Entry("study.drift_metrics:compute_check_failure"),
-        "oscillator": Entry("study.vector_problem:compute_oscillator_errors"),
+        "coverage": Entry("study.metrics.drift_bands:compute_coverage"),
+        "kernel-risks": Entry("study.metrics.kernel_risks:compute_kernel_risks"),
+        "diffusion": Entry("study.metrics.drift:compute_diffusion_metrics"),
+        "feature-coverage": Entry("study.metrics.drift:compute_feature_coverage"),
+        "derived-coverage": Entry("study.metrics.drift:compute_derived_coverage"),
+        "model-check": Entry("study.metrics.drift:compute_check_failure"),
+        "oscillator": Entry("study.metrics.oscillator:compute_oscillator_errors"),
     },
     "volatility": {
         **_SHARED_METRICS,
-        "coverage": Entry("study.volatility_problem:compute_coverage"),
-        "law": Entry("study.market_problem:compute_law_metrics"),
-        "path": Entry("study.market_problem:compute_path_metrics"),
+        "coverage": Entry("study.metrics.density_bands:compute_coverage"),
+        "law": Entry("study.metrics.volatility:compute_law_metrics"),
+        "path": Entry("study.metrics.volatility:compute_path_metrics"),
     },
 }
 
@@ -192,18 +192,18 @@ NOISE_LAWS = {
 # function (dataset, value, truth, rng) -> dataset. The annotation of `value` validates the config.
 SETTINGS: dict[Kind, dict[str, Entry]] = {
     "drift": {
-        "frame_average": Entry("study.drift_recording:average_frames"),
-        "relative_noise": Entry("study.drift_recording:add_relative_noise"),
-        "centre_spread": Entry("study.drift_recording:shift_paths"),
-        "trend": Entry("study.drift_recording:add_trend"),
-        "field_of_view": Entry("study.drift_recording:limit_field_of_view"),
+        "frame_average": Entry("study.problems.recording:average_frames"),
+        "relative_noise": Entry("study.problems.recording:add_relative_noise"),
+        "centre_spread": Entry("study.problems.recording:shift_paths"),
+        "trend": Entry("study.problems.recording:add_trend"),
+        "field_of_view": Entry("study.problems.recording:limit_field_of_view"),
     },
     "volatility": {},
 }
 
 _PROBLEMS = {
-    "drift": "study.drift_problem:DriftProblem",
-    "volatility": "study.volatility_problem:VolatilityProblem",
+    "drift": "study.problems.drift:DriftProblem",
+    "volatility": "study.problems.volatility:VolatilityProblem",
 }
 
 

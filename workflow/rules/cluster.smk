@@ -3,7 +3,7 @@
 import subprocess
 from functools import cache
 
-from driftvol.study.resources import (
+from driftvol.study.execution.resources import (
     estimate_aggregation_resources,
     estimate_largest_shard_resources,
 )

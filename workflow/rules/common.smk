@@ -11,13 +11,13 @@ from snakemake.exceptions import WorkflowError
 from driftvol.errors import InputError
 from driftvol.files import write_text
 from driftvol.plugins.loading import NAME_PATTERN
-from driftvol.study.cache_key import PACKAGE_DIRECTORY, hash_files, list_source_files
-from driftvol.study.config import KINDS, Config
-from driftvol.study.plan import Plan
-from driftvol.study.precision import get_round_path, read_counts
+from driftvol.study.execution.cache_key import PACKAGE_DIRECTORY, hash_files, list_source_files
+from driftvol.study.design.config import KINDS, Config
+from driftvol.study.execution.plan import Plan
+from driftvol.study.execution.precision import get_round_path, read_counts
 from driftvol.study.report.catalogue import list_figures, list_tables
 from driftvol.study.report.obsolete import remove_obsolete_outputs
-from driftvol.study.shards import plan_shards
+from driftvol.study.execution.shards import plan_shards
 
 
 def resolve_plugin_path(plugin):

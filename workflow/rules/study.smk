@@ -57,7 +57,7 @@ rule aggregate:
 rule calibration:
     input:
         lambda wildcards: list_source_files(
-            "driftvol.study.calibration", "driftvol.models.variance"
+            "driftvol.study.execution.calibration", "driftvol.models.variance"
         ),
         METADATA_MARKER,
     output:

@@ -12,16 +12,16 @@ import numpy as np
 
 from driftvol.files import write_text
 from driftvol.numerics.threads import limit_blas_threads
-from driftvol.study.batch import KEY_SEPARATOR, write_batch
-from driftvol.study.cache_key import compute_experiment_key, compute_method_key
-from driftvol.study.job import Job
-from driftvol.study.replication import ReplicationError, Runner
-lazy from driftvol.study.aggregation import write_summary
-lazy from driftvol.study.calibration import write_calibration
-lazy from driftvol.study.config import Config
-lazy from driftvol.study.plan import Plan
-lazy from driftvol.study.precision import write_round
-lazy from driftvol.study.provenance import format_provenance
+from driftvol.study.design.job import Job
+from driftvol.study.execution.batch import KEY_SEPARATOR, write_batch
+from driftvol.study.execution.cache_key import compute_experiment_key, compute_method_key
+from driftvol.study.execution.replication import ReplicationError, Runner
+lazy from driftvol.study.design.config import Config
+lazy from driftvol.study.execution.aggregation import write_summary
+lazy from driftvol.study.execution.calibration import write_calibration
+lazy from driftvol.study.execution.plan import Plan
+lazy from driftvol.study.execution.precision import write_round
+lazy from driftvol.study.execution.provenance import format_provenance
 
 PROGRESS_SECONDS = 5  # between lines of progress: a convention
 

@@ -10,7 +10,7 @@ from pkgutil import resolve_name
 
 from driftvol.errors import InputError
 from driftvol.files import write_atomically
-from driftvol.study.summary import Summary
+from driftvol.study.execution.summary import Summary
 lazy from driftvol.plotting.style import apply_style, save_figure
 lazy from driftvol.study.report.comparison import write_comparison
 lazy from driftvol.study.report.tables import write_study_tables

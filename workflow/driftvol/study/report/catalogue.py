@@ -5,9 +5,9 @@ An output is identified by its stem: its path within `results/`, without a suffi
 
 from typing import Any, NamedTuple
 
-from driftvol.study.config import KINDS, Config
-from driftvol.study.design import Study
-from driftvol.study.job import format_value
+from driftvol.study.design.config import KINDS, Config
+from driftvol.study.design.job import format_value
+from driftvol.study.design.study import Study
 from driftvol.study.report.factors import list_factors
 from driftvol.study.report.labels import OWN_METHODS
 

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from driftvol.files import write_csv, write_text
-from driftvol.study.monte_carlo import estimate_ratio
+from driftvol.study.execution.summary import Cell, Summary
+from driftvol.study.metrics.monte_carlo import estimate_ratio
 from driftvol.study.report.formats import (
     escape_markdown,
     format_markdown_rows,
@@ -13,7 +14,6 @@ from driftvol.study.report.formats import (
 )
 from driftvol.study.report.labels import OWN_METHODS, format_metric
 from driftvol.study.report.tidy import Row, TidyTables
-from driftvol.study.summary import Cell, Summary
 
 _COLUMNS = (
     *("scenario", "model", "size", "method", "replications", "mise", "mcse", "ratio", "ratio_mcse"),

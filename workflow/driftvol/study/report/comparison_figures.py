@@ -5,12 +5,12 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullLocator
 
 from driftvol.plotting.style import MUTED, escape_label, get_colour
+from driftvol.study.execution.summary import Summary
 from driftvol.study.report.comparison import build_comparison_rows, select_reference
 from driftvol.study.report.labels import SIZE_SYMBOLS, format_model
 from driftvol.study.report.panels import count_legend_columns, format_method_title
 from driftvol.study.report.sweep_figures import draw_sweep
 from driftvol.study.report.tidy import TidyTables
-from driftvol.study.summary import Summary
 
 
 def draw_scenario(summary: Summary) -> Figure:

@@ -4,6 +4,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from driftvol.plotting.style import get_colour
+from driftvol.study.execution.summary import Summary
 from driftvol.study.report.panels import (
     add_beam_legend,
     draw_beam,
@@ -12,7 +13,6 @@ from driftvol.study.report.panels import (
     format_mise,
     pad_limits,
 )
-from driftvol.study.summary import Summary
 
 ERROR_QUANTILE = 0.99  # of the absolute errors, which sets the limits of an axis
 MAX_TICKS = 10

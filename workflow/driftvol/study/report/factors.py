@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from driftvol.study.job import Variant
+from driftvol.study.design.job import Variant
 
 # The columns that every table of cells or replications may have.
 RESERVED_COLUMNS = frozenset(

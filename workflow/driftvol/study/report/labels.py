@@ -1,6 +1,6 @@
 """Readable names of the built-in models, methods and metrics. Any other is shown by its name."""
 
-from driftvol.study.job import Variant, format_label
+from driftvol.study.design.job import Variant, format_label
 
 # A title, and the equation in the TeX that both LaTeX and matplotlib accept.
 MODELS = {

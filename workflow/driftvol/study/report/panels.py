@@ -10,10 +10,10 @@ from matplotlib.lines import Line2D
 
 from driftvol.numerics.arrays import Array
 from driftvol.plotting.style import BEAM, MEDIAN, TRUTH, escape_label
-from driftvol.study.monte_carlo import estimate_mean
+from driftvol.study.execution.summary import Cell, Summary
+from driftvol.study.metrics.monte_carlo import estimate_mean
 from driftvol.study.report.formats import format_number
 from driftvol.study.report.labels import format_method, format_model, get_equation
-from driftvol.study.summary import Cell, Summary
 
 # In inches at the legend's 8 points: a mean character, and a handle with its padding.
 CHARACTER_WIDTH, LEGEND_HANDLE_WIDTH = 0.062, 0.55

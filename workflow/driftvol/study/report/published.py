@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from driftvol.study.summary import Cell
+from driftvol.study.execution.summary import Cell
 
 _MISE = {
     "nw-loocv": {"model1": 3.03e-4, "model2": 6.52e-4, "model3": 2.45e-3, "model4": 9.15e-3},

@@ -10,13 +10,13 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
 from driftvol.plotting.style import PALETTE, escape_label, get_colour
-from driftvol.study.job import Variant, format_label, format_value
-from driftvol.study.monte_carlo import estimate_mean
+from driftvol.study.design.job import Variant, format_label, format_value
+from driftvol.study.execution.summary import Cell, Summary
+from driftvol.study.metrics.monte_carlo import estimate_mean
 from driftvol.study.report.factors import Factor
 from driftvol.study.report.labels import SIZE_SYMBOLS, format_method, format_metric
 from driftvol.study.report.panels import count_legend_columns, format_case_title
 from driftvol.study.report.tidy import TidyTables
-from driftvol.study.summary import Cell, Summary
 
 MAX_COLUMNS, MAX_TICKS, MAX_LEVEL_TICKS = 4, 8, 5
 MIN_LOG_RANGE = 8  # the ratio of extreme values from which an axis is logarithmic

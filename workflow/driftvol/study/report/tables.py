@@ -5,6 +5,7 @@ from itertools import groupby
 from pathlib import Path
 
 from driftvol.files import write_csv, write_text
+from driftvol.study.execution.summary import Cell, Summary
 from driftvol.study.report.formats import (
     Section,
     Table,
@@ -24,7 +25,6 @@ from driftvol.study.report.labels import (
 from driftvol.study.report.latex import format_latex
 from driftvol.study.report.published import describe_agreement
 from driftvol.study.report.tidy import Row, TidyTables
-from driftvol.study.summary import Cell, Summary
 
 _NOTES = {
     "At boundary": "the share of selections at an end of their candidates",

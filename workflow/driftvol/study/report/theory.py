@@ -7,11 +7,11 @@ import numpy as np
 lazy from matplotlib.figure import Figure
 
 from driftvol.files import write_csv
-from driftvol.study.job import Variant
+from driftvol.study.design.job import Variant
+from driftvol.study.execution.summary import Summary
 from driftvol.study.report.formats import Section, Table, format_ratio
 from driftvol.study.report.labels import format_model
 from driftvol.study.report.tables import write_table
-from driftvol.study.summary import Summary
 from driftvol.study.theory.claims import CRITICAL_VALUE, Claim
 from driftvol.study.theory.drift import check_kernel_claims
 from driftvol.study.theory.volatility import build_term_rows, check_rates, check_risk_bound

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from driftvol.study.job import format_value
-from driftvol.study.monte_carlo import estimate_mean
+from driftvol.study.design.job import format_value
+from driftvol.study.execution.summary import Cell, Summary
+from driftvol.study.metrics.monte_carlo import estimate_mean
 from driftvol.study.report.factors import RESERVED_COLUMNS, list_factors
 from driftvol.study.report.published import get_published_mise
-from driftvol.study.summary import Cell, Summary
 
 type Row = dict[str, Any]
 

@@ -7,6 +7,7 @@ from matplotlib.ticker import MaxNLocator
 
 from driftvol.numerics.arrays import Array
 from driftvol.plotting.style import MEDIAN, TRUTH
+from driftvol.study.execution.summary import Cell, Summary
 from driftvol.study.report.panels import (
     add_beam_legend,
     draw_beam,
@@ -15,7 +16,6 @@ from driftvol.study.report.panels import (
     format_mise,
     pad_limits,
 )
-from driftvol.study.summary import Cell, Summary
 from driftvol.volatility.result import GridLaw
 
 # Conventions of these figures.

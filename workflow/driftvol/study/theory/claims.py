@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from driftvol.study.job import Variant
+from driftvol.study.design.job import Variant
 
 # Standard errors by which a figure must exceed its limit. Three, not two, because the worst of
 # up to 30 cells is tested.

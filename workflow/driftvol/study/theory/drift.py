@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from driftvol.study.monte_carlo import estimate_mean, estimate_ratio
-from driftvol.study.summary import Cell, Summary
+from driftvol.study.execution.summary import Cell, Summary
+from driftvol.study.metrics.monte_carlo import estimate_mean, estimate_ratio
 from driftvol.study.theory.claims import Claim, estimate_exponent, select_worst_ratio
 
 RATE_EXPONENT = -2 / 3

@@ -11,9 +11,9 @@ from scipy.linalg import expm
 from driftvol.models.gaussian import VectorOU, evaluate_normal_density
 from driftvol.numerics.arrays import Array
 from driftvol.registry import MODELS
-from driftvol.study.parameters import list_model_parameters
-from driftvol.study.seeds import create_rng
-from driftvol.study.true_density import TrueDensity
+from driftvol.study.design.parameters import list_model_parameters
+from driftvol.study.problems.seeds import create_rng
+from driftvol.study.problems.true_density import TrueDensity
 from driftvol.volatility.mellin.spectrum import STEP, Spectrum
 
 PAPER_MODELS = ("exp-ou", "cir", "exp-cir")

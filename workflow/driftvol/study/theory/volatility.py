@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any
 
-from driftvol.study.job import Variant
-from driftvol.study.monte_carlo import estimate_mean, estimate_ratio
-from driftvol.study.summary import Cell, Summary
+from driftvol.study.design.job import Variant
+from driftvol.study.execution.summary import Cell, Summary
+from driftvol.study.metrics.monte_carlo import estimate_mean, estimate_ratio
 from driftvol.study.theory.claims import Claim, estimate_exponent, select_worst_ratio
 from driftvol.study.theory.mellin_terms import PAPER_MODELS, TheoremTerms
 

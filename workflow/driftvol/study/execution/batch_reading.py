@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from driftvol.storage import CORRUPTION_ERRORS
-from driftvol.study.batch import Batch, parse_range, read_batch, write_batch
-from driftvol.study.plan import Plan
-from driftvol.study.replication import Runner
+from driftvol.study.execution.batch import Batch, parse_range, read_batch, write_batch
+from driftvol.study.execution.plan import Plan
+from driftvol.study.execution.replication import Runner
 
 
 def iter_batches(

@@ -10,9 +10,9 @@ from driftvol.drift.kernel.compact import evaluate_kernel
 from driftvol.drift.kernel.result import KernelResult
 from driftvol.errors import InputError
 from driftvol.numerics.arrays import Array
-from driftvol.study.drift_problem import PILOT_PATH_COUNT, DriftProblem
-from driftvol.study.problem import Outcome
-from driftvol.study.seeds import create_rng
+from driftvol.study.problems.base import Outcome
+from driftvol.study.problems.drift import PILOT_PATH_COUNT, DriftProblem
+from driftvol.study.problems.seeds import create_rng
 
 # Quadrature settings, chosen during development. Tests compare f with a Gaussian closed form.
 NODE_COUNT = 1500

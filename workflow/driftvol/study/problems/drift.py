@@ -10,15 +10,13 @@ import numpy as np
 
 from driftvol.datasets.trajectories import Trajectories
 from driftvol.drift.kernel.pco import MAX_BANDWIDTH_RATIO
-from driftvol.drift.result import Curve
 from driftvol.numerics.arrays import Array
-from driftvol.study.problem import Function, Outcome, Problem, Truth
-from driftvol.study.seeds import create_rng
+from driftvol.study.problems.base import Function, Problem, Truth
+from driftvol.study.problems.seeds import create_rng
 
 # Conventions of this study, since the source gives none.
 LOSS_QUANTILES = (0.01, 0.99)  # of the states, between which the error is integrated
 LOSS_POINT_COUNT, CURVE_POINT_COUNT = 201, 160
-COVERAGE_STRIDE = 4  # coverage is measured at every fourth point of the loss
 PILOT_PATH_COUNT = 1000  # of the sample that sets the range of the stored curves
 
 
@@ -101,17 +99,3 @@ class DriftProblem(Problem):
     def _span_loss_interval(self, paths: Array, count: int) -> Array:
         low, high = self.settings.loss_interval or np.quantile(paths, LOSS_QUANTILES)
         return np.linspace(low, high, count)
-
-
-def compute_coverage(outcome: Outcome, truth: Truth) -> dict[str, float]:
-    """Compute the share of points in the 95% band, and whether the simultaneous band has all."""
-    if not outcome.has_band:
-        return {}
-    curve = outcome.curve_with_uncertainty
-    points, values = truth.points[::COVERAGE_STRIDE], truth.values[::COVERAGE_STRIDE]
-    lower, upper = curve.band(points)
-    shares = {"coverage": float(np.mean((lower <= values) & (values <= upper)))}
-    if isinstance(curve, Curve):
-        lower, upper = curve.band(points, simultaneous=True)
-        shares["simultaneous_coverage"] = float(np.all((lower <= values) & (values <= upper)))
-    return shares

@@ -8,8 +8,8 @@ import numpy as np
 
 from driftvol.datasets.trajectories import Trajectories
 from driftvol.numerics.arrays import Array
-from driftvol.study.drift_problem import CURVE_POINT_COUNT, DriftProblem, DriftTruth
-from driftvol.study.problem import Function, Outcome, Truth
+from driftvol.study.problems.base import Function, Truth
+from driftvol.study.problems.drift import CURVE_POINT_COUNT, DriftProblem, DriftTruth
 
 LOSS_STATE_COUNT = 2000  # a convention of this study
 
@@ -57,19 +57,6 @@ class FieldProblem(DriftProblem):
             options = {"order": 2, "scheme": "continuous"} | options
             options = {name: value for name, value in options.items() if name in fields}
         return super().complete_options(fields, options, size)
-
-
-def compute_oscillator_errors(outcome: Outcome, truth: Truth) -> dict[str, float]:
-    """Compute the absolute relative errors of the stiffness and the friction.
-
-    They are the slopes of a linear regression of the acceleration on the sample's states.
-    """
-    if getattr(truth.problem.model, "order", 1) != 2:
-        return {}
-    design = np.column_stack([truth.points, np.ones(len(truth.points))])
-    slopes = np.linalg.lstsq(design, np.hstack([outcome(truth.points), truth.values]))[0]
-    errors = np.abs(slopes[:2, 0] / slopes[:2, 1] - 1)
-    return {"stiffness_error": float(errors[0]), "friction_error": float(errors[1])}
 
 
 def _select_states(paths: Array, count: int) -> Array:

@@ -14,7 +14,7 @@ from driftvol.errors import InputError
 from driftvol.files import write_atomically
 from driftvol.numerics.arrays import Array
 from driftvol.storage import CORRUPTION_ERRORS
-from driftvol.study.job import Variant, format_label
+from driftvol.study.design.job import Variant, format_label
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from driftvol.plugins.loading import Registry
 from driftvol.registry import FIELD_PROBLEM
-from driftvol.study.design import Study
-from driftvol.study.job import Job
-from driftvol.study.plan import Plan
+from driftvol.study.design.job import Job
+from driftvol.study.design.study import Study
+from driftvol.study.execution.plan import Plan
 
 # The base covers the job's libraries and the executor's Snakemake processes around it. In an array
 # on a one-node Slurm, their resident sizes added up to 870 MB.

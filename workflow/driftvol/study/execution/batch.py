@@ -14,7 +14,7 @@ import numpy as np
 from driftvol.files import write_atomically
 from driftvol.numerics.arrays import Array
 from driftvol.numerics.threads import limit_blas_threads
-from driftvol.study.replication import Record, Runner
+from driftvol.study.execution.replication import Record, Runner
 
 KEY_SEPARATOR = "_"
 

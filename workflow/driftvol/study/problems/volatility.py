@@ -10,10 +10,9 @@ import numpy as np
 from driftvol.datasets.return_series import ReturnSeries
 from driftvol.models.variance import round_prices
 from driftvol.numerics.arrays import Array
-from driftvol.study.problem import Function, Outcome, Problem, Truth
-from driftvol.study.true_density import TrueDensity, evaluate_on_grid
+from driftvol.study.problems.base import Function, Problem, Truth
+from driftvol.study.problems.true_density import TrueDensity, evaluate_on_grid
 from driftvol.volatility.mellin.known_noise import KnownNoiseSeries
-from driftvol.volatility.mellin.result import MellinResult
 from driftvol.volatility.result import build_grid_points
 
 # Conventions of this study.
@@ -88,10 +87,8 @@ class VolatilityProblem(Problem):
         return {name: value for name, value in defaults.items() if name in fields} | options
 
 
-def compute_coverage(outcome: Outcome, truth: Truth) -> dict[str, float]:
-    """Compute the share of the central points at which the 95% band contains the density."""
-    # Only MellinEstimator's band includes the bias, at the cost of a likelihood fit.
-    if isinstance(outcome.curve, MellinResult) or not outcome.has_band:
-        return {}
-    lower, upper = outcome.curve_with_uncertainty.band(truth.points)
-    return {"coverage": float(np.mean((lower <= truth.values) & (truth.values <= upper)))}
+class MarketProblem(VolatilityProblem):
+    """Returns of a `MarketModel`."""
+
+    def build_density(self) -> TrueDensity:
+        return TrueDensity.from_function(self.model.log_density, dimension=1)

@@ -6,8 +6,8 @@ import subprocess
 from importlib.metadata import version
 from typing import Any
 
-from driftvol.study.cache_key import PACKAGE_DIRECTORY, find_versions, hash_files
-from driftvol.study.config import Config
+from driftvol.study.design.config import Config
+from driftvol.study.execution.cache_key import PACKAGE_DIRECTORY, find_versions, hash_files
 
 FORMAT_VERSION = 1
 LIBRARIES = ("numpy", "scipy", "finufft", "numba", "pandas", "matplotlib", "snakemake")

@@ -12,12 +12,12 @@ from pathlib import Path
 
 from driftvol.plugins.loading import Registry
 from driftvol.registry import ESTIMATORS, SETTINGS, Entry, Kind, get_problem_entry
-from driftvol.study.import_graph import PACKAGE_NAME, find_imported_files, list_imports
-from driftvol.study.job import Experiment, Variant
+from driftvol.study.design.job import Experiment, Variant
+from driftvol.study.execution.import_graph import PACKAGE_NAME, find_imported_files, list_imports
 
-PACKAGE_DIRECTORY = Path(__file__).parents[1]
+PACKAGE_DIRECTORY = Path(__file__).parents[2]
 DIGEST_LENGTH = 10  # hexadecimal digits: 40 bits, and short enough to list in a file name
-_RUNNER = "driftvol.study.batch"
+_RUNNER = "driftvol.study.execution.batch"
 # These reach every entry. A job depends only on its own, which are hashed separately.
 _REGISTRY_MODULES = ("driftvol.registry", "driftvol.plugins.loading")
 _NON_NUMERICAL_MODULES = {PACKAGE_NAME, "matplotlib", "pydantic", "tabulate", "threadpoolctl"}
@@ -65,7 +65,8 @@ def hash_code(*modules: str) -> str:
     reached = [
         entry.module
         for kind, entries in ESTIMATORS.items()
-        if uses_registry or PACKAGE_DIRECTORY / f"api/{kind}.py" in files
+        if uses_registry
+        or any(file.match(f"api/{kind}.py") or file.match(f"api/{kind}/*") for file in files)
         for entry in entries.values()
         if entry.module
     ]

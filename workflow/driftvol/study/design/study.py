@@ -16,9 +16,15 @@ from driftvol.datasets.return_series import MIN_RETURNS
 from driftvol.numerics.arrays import MAX_OBSERVATIONS
 from driftvol.plugins.loading import Registry
 from driftvol.registry import SETTINGS, Entry, Kind
-from driftvol.study.job import Experiment, Variant, format_label, format_value
-from driftvol.study.parameters import build_model, list_method_parameters, list_model_parameters
-from driftvol.study.settings import (
+from driftvol.study.design.job import Experiment, Variant, format_label, format_value
+from driftvol.study.design.parameters import (
+    build_estimator,
+    build_model,
+    build_problem,
+    list_method_parameters,
+    list_model_parameters,
+)
+from driftvol.study.design.settings import (
     SETTINGS_CLASSES,
     Count,
     Integer,
@@ -27,8 +33,7 @@ from driftvol.study.settings import (
     reject_boolean,
     resolve_step,
 )
-from driftvol.study.validation import report_errors_at, require_known
-lazy from driftvol.study.replication import build_estimator, build_problem
+from driftvol.study.design.validation import report_errors_at, require_known
 lazy from driftvol.volatility.mellin.cutoff import compute_min_literal_size
 lazy from driftvol.volatility.mellin.noise_laws import resolve_transform
 

@@ -10,11 +10,16 @@ from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
-from driftvol.study.batch import parse_range
-from driftvol.study.cache_key import compute_digest
-from driftvol.study.job import Job
-from driftvol.study.plan import Counts, Plan
-from driftvol.study.resources import SHARD_SECONDS, Cost, estimate_batch_cost, round_resources
+from driftvol.study.design.job import Job
+from driftvol.study.execution.batch import parse_range
+from driftvol.study.execution.cache_key import compute_digest
+from driftvol.study.execution.plan import Counts, Plan
+from driftvol.study.execution.resources import (
+    SHARD_SECONDS,
+    Cost,
+    estimate_batch_cost,
+    round_resources,
+)
 
 MAX_SLOT_COUNT = 128  # a convention, which bounds --jobs unlimited
 

@@ -7,7 +7,7 @@ name, or a mapping from column names to numbers, which is empty where the metric
 import numpy as np
 
 from driftvol.numerics.arrays import Array
-from driftvol.study.problem import Outcome, Truth
+from driftvol.study.problems.base import Outcome, Truth
 
 # The one column that holds an array. Aggregation reduces it to squared bias and variance.
 WEIGHTED_ERROR = "weighted_error"

@@ -1,4 +1,4 @@
-"""The parameters of models and methods: listing them, and giving them values.
+"""The parameters of models and methods, and the construction of both from parameter values.
 
 The parameters of a dataclass are its fields. A field that holds a Python function contributes that
 function's arguments with defaults in place of itself.
@@ -8,10 +8,15 @@ import inspect
 from collections.abc import Mapping
 from dataclasses import is_dataclass, replace
 from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 from driftvol.options import list_options
-from driftvol.registry import Entry
+from driftvol.plugins.loading import Registry
+from driftvol.registry import Entry, get_problem_entry
+from driftvol.study.design.job import Experiment, Variant
+lazy from driftvol.estimator import Estimator
+lazy from driftvol.study.problems.base import Problem
 
 
 def list_model_parameters(entry: Entry) -> dict[str, Any]:
@@ -34,10 +39,25 @@ def build_model(entry: Entry, parameters: Mapping[str, Any]) -> Any:
     return replace(model, **_bind_parameters(_get_field_values(model), parameters))
 
 
-def resolve_method_options(entry: Entry, parameters: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the constructor arguments that `entry` and `parameters` give to the estimator."""
-    values = dict.fromkeys(list_options(entry.load())) | dict(entry.options)
-    return dict(entry.options) | _bind_parameters(values, parameters)
+def build_problem(experiment: Experiment, registry: Registry) -> Problem:
+    """Build the problem that simulates and scores the samples of `experiment`."""
+    entry = registry.models[experiment.kind][experiment.model.name]
+    model = build_model(entry, experiment.model.parameters)
+    problem_class = get_problem_entry(experiment.kind, entry).load()
+    settings = SimpleNamespace(experiment.settings)
+    for law in experiment.list_noise_entries(registry):
+        parameters = {key: value for key, value in settings.noise.items() if key != "name"}
+        settings.noise = build_model(law, parameters)
+    return problem_class(model, settings)
+
+
+def build_estimator(
+    entry: Entry, method: Variant, problem: Problem, size: int
+) -> Estimator[Any, Any]:
+    """Build the estimator of `method`, with the options that the study's settings determine."""
+    cls, options = entry.load(), dict(entry.options)
+    options |= _bind_parameters(dict.fromkeys(list_options(cls)) | options, method.parameters)
+    return cls(**problem.complete_options(list_options(cls), options, size))
 
 
 def freeze_value(value: Any) -> Any:

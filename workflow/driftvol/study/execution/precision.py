@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 
 from driftvol.files import write_text
-from driftvol.study.batch_reading import iter_batches
-from driftvol.study.monte_carlo import estimate_mean
-from driftvol.study.plan import Counts, Plan
+from driftvol.study.execution.batch_reading import iter_batches
+from driftvol.study.execution.plan import Counts, Plan
+from driftvol.study.metrics.monte_carlo import estimate_mean
 
 
 def get_round_path(plan: Plan, number: int) -> Path:

@@ -5,12 +5,12 @@ from pathlib import Path
 import numpy as np
 
 from driftvol.numerics.arrays import Array
-from driftvol.study.batch_reading import iter_batches
-from driftvol.study.metrics import WEIGHTED_ERROR
-from driftvol.study.monte_carlo import decompose_errors
-from driftvol.study.plan import Plan
-from driftvol.study.precision import compute_final_counts
-from driftvol.study.summary import Cell, Summary
+from driftvol.study.execution.batch_reading import iter_batches
+from driftvol.study.execution.plan import Plan
+from driftvol.study.execution.precision import compute_final_counts
+from driftvol.study.execution.summary import Cell, Summary
+from driftvol.study.metrics.errors import WEIGHTED_ERROR
+from driftvol.study.metrics.monte_carlo import decompose_errors
 
 MAX_BEAM_SIZE = 100  # curves of single replications kept for figures: the limit of plot.beam
 _ERROR_FIELD = f"metric/{WEIGHTED_ERROR}"

@@ -6,21 +6,18 @@ import sys
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from driftvol.estimator import Estimator
-from driftvol.options import list_options
 from driftvol.plugins.loading import Registry
 from driftvol.plugins.methods import PRIVILEGED_SUFFIXES
-from driftvol.registry import SETTINGS, Entry, get_problem_entry
-from driftvol.study.job import Experiment, Job, Variant
-from driftvol.study.metrics import WEIGHTED_ERROR
-from driftvol.study.parameters import build_model, resolve_method_options
-from driftvol.study.problem import Outcome, Problem, Truth
-from driftvol.study.seeds import create_rng
+from driftvol.registry import SETTINGS
+from driftvol.study.design.job import Job
+from driftvol.study.design.parameters import build_estimator, build_problem
+from driftvol.study.metrics.errors import WEIGHTED_ERROR
+from driftvol.study.problems.base import Outcome, Truth
+from driftvol.study.problems.seeds import create_rng
 
 # Keys: "curve", "metric/NAME", "parameter/NAME" and "flag/NAME".
 type Record = dict[str, Any]
@@ -32,26 +29,6 @@ MALLOC_THRESHOLD_BYTES = 30_000_000
 
 class ReplicationError(RuntimeError):
     """A replication failed. The message has the command that replays it."""
-
-
-def build_problem(experiment: Experiment, registry: Registry) -> Problem:
-    """Build the problem that simulates and scores the samples of `experiment`."""
-    entry = registry.models[experiment.kind][experiment.model.name]
-    model = build_model(entry, experiment.model.parameters)
-    problem_class = get_problem_entry(experiment.kind, entry).load()
-    settings = SimpleNamespace(experiment.settings)
-    for law in experiment.list_noise_entries(registry):
-        parameters = {key: value for key, value in settings.noise.items() if key != "name"}
-        settings.noise = build_model(law, parameters)
-    return problem_class(model, settings)
-
-
-def build_estimator(
-    entry: Entry, method: Variant, problem: Problem, size: int
-) -> Estimator[Any, Any]:
-    """Build the estimator of `method`, with the options that the study's settings determine."""
-    cls, options = entry.load(), resolve_method_options(entry, method.parameters)
-    return cls(**problem.complete_options(list_options(cls), options, size))
 
 
 class Runner:

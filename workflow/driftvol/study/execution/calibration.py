@@ -11,11 +11,11 @@ from driftvol.datasets.return_series import ReturnSeries
 from driftvol.files import write_csv
 from driftvol.numerics.arrays import Array
 from driftvol.registry import NOISE_LAWS
-from driftvol.study.config import Config
-from driftvol.study.monte_carlo import estimate_mean
-from driftvol.study.seeds import create_rng
-from driftvol.study.settings import resolve_step
-from driftvol.study.true_density import TrueDensity
+from driftvol.study.design.config import Config
+from driftvol.study.design.settings import resolve_step
+from driftvol.study.metrics.monte_carlo import estimate_mean
+from driftvol.study.problems.seeds import create_rng
+from driftvol.study.problems.true_density import TrueDensity
 from driftvol.volatility.mellin.cutoff import CHI, compute_unit_penalty
 from driftvol.volatility.mellin.known_noise import KnownNoiseSample
 from driftvol.volatility.mellin.sample import MellinSample, build_mellin_sample

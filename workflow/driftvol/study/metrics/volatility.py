@@ -1,23 +1,15 @@
-"""The volatility of a single asset, and the metrics of the answers beyond its density."""
+"""Metrics of a volatility fit beyond its density: moments, quantiles and the smoothed path."""
 
 import numpy as np
 
-from driftvol.study.problem import Outcome
-from driftvol.study.true_density import TrueDensity
-from driftvol.study.volatility_problem import VolatilityProblem, VolatilityTruth
+from driftvol.study.problems.base import Outcome
+from driftvol.study.problems.volatility import VolatilityTruth
 from driftvol.volatility.result import DensityResult
 from driftvol.volatility.state_space.result import StateSpaceResult
 lazy from driftvol.volatility.state_space.diagnostics import diagnose_series
 
 CONFIDENCE_LEVEL = 0.95
 QUANTILE_LEVELS = np.array([0.05, 0.25, 0.5, 0.75, 0.95])  # a convention of this study
-
-
-class MarketProblem(VolatilityProblem):
-    """Returns of a `MarketModel`."""
-
-    def build_density(self) -> TrueDensity:
-        return TrueDensity.from_function(self.model.log_density, dimension=1)
 
 
 def compute_law_metrics(outcome: Outcome, truth: VolatilityTruth) -> dict[str, float]:

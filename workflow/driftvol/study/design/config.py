@@ -8,9 +8,9 @@ from pydantic import Field
 
 from driftvol.plugins.loading import NAME_PATTERN, Registry
 from driftvol.registry import Kind
-from driftvol.study.design import Study
-from driftvol.study.settings import Count, Integer, Positive, Strict
-from driftvol.study.validation import report_errors_at, require_known
+from driftvol.study.design.settings import Count, Integer, Positive, Strict
+from driftvol.study.design.study import Study
+from driftvol.study.design.validation import report_errors_at, require_known
 
 KINDS: tuple[Kind, ...] = ("drift", "volatility")
 # The keys that a scenario does not take from its section, since they suit only some scenarios.

@@ -9,8 +9,9 @@ from driftvol.drift.gp.result import GaussianProcessResult
 from driftvol.drift.transitions.schemes import TrapezoidScheme
 from driftvol.models.diffusion import FEATURE_STATES
 from driftvol.numerics.arrays import Array
-from driftvol.study.drift_problem import COVERAGE_STRIDE, DriftTruth
-from driftvol.study.problem import Outcome
+from driftvol.study.metrics.drift_bands import COVERAGE_STRIDE
+from driftvol.study.problems.base import Outcome
+from driftvol.study.problems.drift import DriftTruth
 
 # Conventions of this study.
 TRUE_GRID_SIZE, TRUE_GRID_MARGIN = 2001, 0.25  # the margin is a fraction of the sample's range

@@ -6,20 +6,25 @@ from functools import cached_property
 from itertools import batched
 from pathlib import Path
 
-from driftvol.study.batch import KEY_SEPARATOR, parse_range
-from driftvol.study.cache_key import (
+from driftvol.study.design.job import Job, Variant
+from driftvol.study.design.study import Case, Study
+from driftvol.study.execution.batch import KEY_SEPARATOR, parse_range
+from driftvol.study.execution.cache_key import (
     PACKAGE_DIRECTORY,
     compute_digest,
     compute_experiment_key,
     compute_method_key,
     hash_files,
 )
-from driftvol.study.design import Case, Study
-from driftvol.study.job import Job, Variant
 
 BATCH_DIRECTORY, SUMMARY_DIRECTORY = Path("results/batches"), Path("results/summaries")
 MAX_METHODS_PER_JOB = 12  # their keys must fit in a file name of 255 bytes, with other wildcards
-_AGGREGATION_FILES = ("aggregation.py", "monte_carlo.py", "precision.py", "summary.py")
+_AGGREGATION_FILES = (
+    "execution/aggregation.py",
+    "execution/precision.py",
+    "execution/summary.py",
+    "metrics/monte_carlo.py",
+)
 
 type Counts = dict[str, dict[str, int]]  # of replications, by experiment key and method key
 

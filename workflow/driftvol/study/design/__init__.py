@@ -1,0 +1,1 @@
+"""The config, its validation, and its expansion into cells and jobs."""

@@ -1,0 +1,1 @@
+"""Planning, running, caching and aggregating the replications of a study."""

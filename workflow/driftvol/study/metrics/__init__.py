@@ -1,0 +1,1 @@
+"""Metrics of one replication, and their Monte-Carlo means."""

@@ -1,0 +1,1 @@
+"""Estimators that are given the truth."""

@@ -1,0 +1,1 @@
+"""Estimation problems: simulating a dataset, and the loss of an estimate."""
