@@ -26,7 +26,6 @@ onstart:
 
 onsuccess:
     remove_obsolete()
-    cancel_scheduler_timers()
 
 
 rule all:

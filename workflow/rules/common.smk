@@ -2,7 +2,6 @@
 
 import json
 import sys
-import threading
 from functools import cache, partial
 from pathlib import Path
 
@@ -166,13 +165,6 @@ def remove_obsolete():
     for name in ("figures", "tables", "compare", "theory"):
         if Path("results", name) in directories:
             remove_obsolete_outputs(Path("results", name), outputs)
-
-
-def cancel_scheduler_timers():
-    """The timer of Snakemake's rate limit would delay the exit by a second."""
-    for thread in threading.enumerate():
-        if isinstance(thread, threading.Timer):
-            thread.cancel()
 
 
 RESULTS = [*list_outputs("figures", "tables"), "results/provenance.json"]
