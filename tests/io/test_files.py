@@ -192,6 +192,13 @@ def test_faults_are_named(tmp_path, content, cause):
         read_prices(write_file(tmp_path, content), columns="adj close")
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_long_first_row_emits_no_warning(tmp_path):
+    assert_clean(read_prices(write_file(tmp_path, CLEAN.replace(",0\n", ",0,,,\n", 1))))
+    with pytest.raises(InputError, match=r"line 2 .* has over 3"):
+        read_prices(write_file(tmp_path, CLEAN.replace(",0\n", ",0,1,2,3\n", 1)))
+
+
 def test_too_many_rows_are_refused_before_parsing(tmp_path, monkeypatch):
     monkeypatch.setattr("driftvol.numerics.arrays.MAX_OBSERVATIONS", 50)
     monkeypatch.delattr(pd, "read_csv")

@@ -3,7 +3,6 @@
 import csv
 import io
 import re
-import warnings
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from functools import partial
@@ -89,17 +88,19 @@ class TextFile:
                 return read_regular_rows(
                     self._data, self._mark, self.width, columns, self._keeps_blank_lines
                 )
-        with warnings.catch_warnings(action="ignore", category=pd.errors.ParserWarning):
-            return self._read_ragged_rows(columns)  # raises for the rows that pandas warns of
+        return self._read_ragged_rows(columns)
 
     def _read_ragged_rows(self, columns: Sequence[int]) -> pd.DataFrame:
         """Read with pandas, which is slower but pads short rows and skips runs of spaces."""
         parts, has_quotes = [], b'"' in self._data
+        rows = self._split_lines(self._list_lines())[0]
+        first_row = next((row for row in rows if row not in ([], [""])), [])
         try:
             for part in pd.read_csv(
                 pa.BufferReader(self._data),
                 sep=self._mark,
-                names=range(self.width + 1),  # the extra column reveals a row that is too long
+                # An extra column reveals a long row. pandas warns if the first row has more.
+                names=range(max(self.width + 1, len(first_row))),
                 index_col=False,
                 dtype=TEXT_DTYPE,
                 na_filter=False,
@@ -109,7 +110,7 @@ class TextFile:
                 chunksize=max(CHUNK_CELLS // self.width, MIN_CHUNK_ROWS),
             ):
                 self._require_aligned_cells(part, has_quotes)
-                parts.append(part if len(columns) == self.width else part[list(columns)])
+                parts.append(part[list(columns)])
         except pd.errors.ParserError as error:
             if "EOF inside string" in str(error):
                 line = self._data[: self._data.rfind(b'"')].rsplit(b"\n", 1)[-1].decode() + '"'
