@@ -1,5 +1,8 @@
+import gc
 import json
+import logging
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -80,16 +83,56 @@ def test_drift(examples, tmp_path, method):
         "drift --value x --no-angle-check FILE",
         "volatility --columns A B FILE",
         "volatility --percent FILE --columns A prices.csv",
+        "drift --value x FILE --bandwidth 0.1 0.2",
+        "drift --value x y --period 360 0 FILE",
+        "drift --value x y --format pdf FILE",
+        "volatility --tickers A B --columns Close FILE",
     ],
 )
-def test_the_file_may_follow_a_list_of_values(examples, monkeypatch, arguments):
-    calls, (command, *others) = [], arguments.split()
-    monkeypatch.setattr(f"driftvol.cli.{command}.run", lambda **options: calls.append(options))
-    monkeypatch.chdir(examples)
-    options = [each for each in others if each != "FILE"]
-    assert run_command(command, "paths.csv", *options, "--out", "out") == 0
-    assert run_command(*arguments.replace("FILE", "paths.csv").split(), "--out", "out") == 0
-    assert calls[0] == calls[1]
+@pytest.mark.parametrize("file", ["paths.csv", "paths"])
+def test_file_may_follow_a_list_whichever_files_exist(tmp_path, monkeypatch, arguments, file):
+    calls, (command, *tokens) = [], arguments.split()
+    monkeypatch.setattr(
+        f"driftvol.cli.{command}.run_command", lambda **options: calls.append(options)
+    )
+    monkeypatch.chdir(tmp_path)
+    options = [token for token in tokens if token != "FILE"]
+    assert run_command(command, file, *options, "--out", "out") == 0
+    for existing_names in ([], [file], options):
+        for name in existing_names:
+            Path(name).touch()
+        assert run_command(*arguments.replace("FILE", file).split(), "--out", "out") == 0
+    assert calls == calls[:1] * 4
+
+
+def test_a_value_with_a_data_suffix_is_preferred_as_file(monkeypatch):
+    calls = []
+    monkeypatch.setattr(
+        "driftvol.cli.volatility.run_command", lambda **options: calls.append(options)
+    )
+    run_command(
+        "volatility", "--columns", "Close", "a.csv", "--tickers", "A", "BRK.B", "--out", "out"
+    )
+    assert (calls[0]["file"], calls[0]["tickers"]) == (Path("a.csv"), ["A", "BRK.B"])
+
+
+@pytest.mark.parametrize("option", ["--bandwidth", "--format"])
+def test_an_invalid_list_value_is_named(capsys, option):
+    with pytest.raises(SystemExit, match="2"):
+        run_command("drift", option, "wide", "paths.csv", "--out", "out")
+    assert f"{option}: invalid value 'wide'" in capsys.readouterr().err
+
+
+def test_main_with_arguments_changes_no_global_state(examples, tmp_path, monkeypatch):
+    def get_state():
+        handlers = signal.getsignal(signal.SIGTERM), logging.getLogger("snakemake").handlers[:]
+        return dict(os.environ), gc.get_threshold(), Path.cwd(), sys.argv[:], handlers
+
+    monkeypatch.delenv("OPENBLAS_NUM_THREADS", raising=False)
+    initial_state = get_state()
+    assert run_command("drift", examples / "paths.csv", *NAMES, "--out", tmp_path) == 0
+    assert run_command("reproduce", "--preset", "quick", "--dry-run", "--out", tmp_path) == 0
+    assert get_state() == initial_state
 
 
 def test_a_missing_file_argument_is_named(capsys):
@@ -212,10 +255,13 @@ def test_help_and_array_fits_load_no_heavy_library():
 def test_a_closed_output_pipe_prints_no_traceback():
     reader, writer = os.pipe()
     os.close(reader)
-    program = "import sys; from driftvol.cli.main import main; sys.exit(main(['--version']))"
+    program = "import sys; from driftvol.cli.main import main; sys.exit(main())"
     environment = os.environ | {"PYTHONUNBUFFERED": ""}
     process = subprocess.run(
-        [sys.executable, "-c", program], stdout=writer, stderr=subprocess.PIPE, env=environment
+        [sys.executable, "-c", program, "--version"],
+        stdout=writer,
+        stderr=subprocess.PIPE,
+        env=environment,
     )
     os.close(writer)
     assert (process.returncode, process.stderr) == (141, b"")

@@ -3,8 +3,12 @@
 import os
 import subprocess
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+
+from driftvol import progress
 
 pty = pytest.importorskip("pty")
 
@@ -35,6 +39,20 @@ def test_a_terminal_shows_nested_work_once_it_lasts():
             shown += terminal.read(4096)
         assert process.communicate(b"a\nb\nc\n")[0] == b"0 4 a\n4 8 b\n8 10 c\nTrue\n"
     assert b"Outer [bold]work" in shown
+
+
+def test_failures_on_several_threads_leave_no_task_or_thread(monkeypatch):
+    def raise_in_loop():
+        for _ in progress.track_chunks(10, 1, "Work"):
+            barrier.wait()
+            raise ValueError
+
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    barrier, initial_threads = threading.Barrier(3), set(threading.enumerate())
+    with ThreadPoolExecutor(3) as pool:
+        futures = [pool.submit(raise_in_loop) for _ in range(3)]
+    assert all(isinstance(future.exception(), ValueError) for future in futures)
+    assert (progress._tasks, set(threading.enumerate())) == ([], initial_threads)
 
 
 @pytest.mark.parametrize(("delay", "is_terminal"), [(0, False), (3600, True)])

@@ -78,7 +78,8 @@ def call_main(module, arguments, environment, output_path):
     with Path(output_path).open("ab") as stream:
         for descriptor in (1, 2):
             os.dup2(stream.fileno(), descriptor)
-    sys.exit(import_module(module).main(arguments))
+    sys.argv[1:] = arguments
+    sys.exit(import_module(module).main())
 
 
 def run_command(command, fails=False):

@@ -8,6 +8,7 @@ from typing import Any
 
 from driftvol.api.methods import list_methods
 from driftvol.cli.output import FIGURE_FORMATS
+from driftvol.cli.parser import ListAction
 from driftvol.options import list_options
 from driftvol.registry import Kind
 
@@ -15,16 +16,18 @@ from driftvol.registry import Kind
 def add_file_arguments(parser: ArgumentParser) -> None:
     """Add the input file, the output directory and the figure formats."""
     add = parser.add_argument
-    add(
+    file_action = add(
         "file",
         type=Path,
         metavar="FILE",
         help="a CSV or text file, which may be compressed; a workbook; or Parquet",
     )
+    file_action.required = False  # CommandParser can take it from the end of a list
     add("--out", type=Path, required=True, metavar="DIR", help="the output directory")
     add(
         "--format",
         dest="formats",
+        action=ListAction,
         nargs="+",
         choices=FIGURE_FORMATS,
         default=FIGURE_FORMATS[:1],
@@ -62,8 +65,12 @@ def add_method_arguments(parser: ArgumentParser, kind: Kind, arguments: Sequence
 
 
 def _list_arguments(cls: type) -> dict[str, dict[str, Any]]:
-    fields = list_options(cls).items()
-    return {name: each.metadata["argument"] for name, each in fields if "argument" in each.metadata}
+    """List the keywords of `add_argument` for each command-line field of `cls`."""
+    return {
+        name: {"action": ListAction} | keywords if keywords.get("nargs") in ("+", "*") else keywords
+        for name, field in list_options(cls).items()
+        if (keywords := field.metadata.get("argument"))
+    }
 
 
 def _format_flag(name: str) -> str:

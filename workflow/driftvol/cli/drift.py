@@ -21,7 +21,9 @@ def add_arguments(parser: ArgumentParser, arguments: Sequence[str]) -> None:
     add_method_arguments(parser, "drift", arguments)
 
 
-def run(file: Path, out: Path, formats: list[str], group: str | None, **options: Any) -> None:
+def run_command(
+    file: Path, out: Path, formats: list[str], group: str | None, **options: Any
+) -> None:
     """Fit the paths in `file`, and write the results to the directory `out`."""
     require_output_directory(out)
     fit = fit_drift_by_group(file, group, **options) if group else fit_drift(file, **options)

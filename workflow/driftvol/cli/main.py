@@ -4,16 +4,15 @@ import atexit
 import gc
 import os
 import sys
-from argparse import ArgumentError, ArgumentParser
 from collections.abc import Sequence
 from importlib import import_module
 from importlib.metadata import version
-from pathlib import Path
-from typing import Any, NoReturn
+lazy import subprocess
 
+from driftvol.cli.parser import CommandParser
 from driftvol.errors import InputError
 
-# Each is a module of this package, with `add_arguments(parser, arguments)` and `run(**options)`.
+# Each is a module of this package, with `add_arguments(parser, arguments)` and `run_command`.
 _COMMANDS = {
     "volatility": "estimate the law of volatility from a file of prices",
     "drift": "estimate drift and diffusion from a file of paths",
@@ -24,23 +23,28 @@ EXIT_INTERRUPTED, EXIT_BROKEN_PIPE = 130, 141  # the shell's convention: 128 + S
 GC_THRESHOLD = 2_000_000  # objects; the imports create fewer
 
 
-class _Parser(ArgumentParser):
-    def __init__(self, **options: Any) -> None:
-        super().__init__(allow_abbrev=False, **options)
-
-    def error(self, message: str) -> NoReturn:
-        self.exit(2, f"error: {message} (see {self.prog} --help)\n")
-
-
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Run the command in `arguments`, by default `sys.argv[1:]`, and return its exit status."""
+    """Run the command in `arguments`, and return its exit status.
+
+    Without `arguments`, this is the process's entry point: it reads `sys.argv`, and only then
+    changes process-wide settings.
+    """
+    if arguments is not None:
+        if "reproduce" in arguments[:1]:  # Snakemake changes logging, signals and the environment
+            return subprocess.call([sys.executable, "-P", "-m", __name__, *arguments])
+        return _report_errors(arguments)
     # No estimator uses more, and starting the threads is a tenth of a small run.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    if arguments is None:
-        # Garbage collection during the imports and at exit is a fifth of a small run.
-        gc.set_threshold(GC_THRESHOLD)
-        atexit.register(gc.freeze)
-        arguments = sys.argv[1:]
+    # Garbage collection during the imports and at exit is a fifth of a small run.
+    gc.set_threshold(GC_THRESHOLD)
+    atexit.register(gc.freeze)
+    if (status := _report_errors(sys.argv[1:])) == EXIT_BROKEN_PIPE:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # for the flush at exit
+    return status
+
+
+def _report_errors(arguments: Sequence[str]) -> int:
+    """Run the command, and convert an exception to a one-line message and an exit status."""
     try:
         try:
             return _run_command(list(arguments))
@@ -48,7 +52,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
             if sys.stdout:
                 sys.stdout.flush()  # so that a closed pipe raises here and not at exit
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return EXIT_BROKEN_PIPE
     except KeyboardInterrupt:
         return EXIT_INTERRUPTED
@@ -63,7 +66,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _run_command(arguments: list[str]) -> int:
-    parser = _Parser(
+    parser = CommandParser(
         prog="driftvol", description="Estimate drift from paths and volatility from prices."
     )
     parser.add_argument("--version", action="version", version=version("driftvol"))
@@ -75,24 +78,13 @@ def _run_command(arguments: list[str]) -> int:
         parser.parse_args(arguments[:1])  # prints the help, the version or an error, and exits
     module, subparser = import_module(f"driftvol.cli.{command}"), commands.choices[command]
     module.add_arguments(subparser, arguments[1:])
-    parsed, others = subparser.parse_known_args(_reorder_arguments(subparser, arguments[1:]))
+    options, unknown = subparser.parse_options(arguments[1:])
     if command == "reproduce":
-        parsed.snakemake_arguments = others
-    elif others:
-        subparser.error(f"unknown arguments: {' '.join(others)}")
-    return module.run(**vars(parsed)) or 0
+        options["snakemake_arguments"] = unknown
+    elif unknown:
+        subparser.error(f"unknown arguments: {' '.join(unknown)}")
+    return module.run_command(**options) or 0
 
 
-def _reorder_arguments(parser: ArgumentParser, arguments: list[str]) -> list[str]:
-    """Move FILE to the front if a list of values consumes it, as in `--value x FILE`."""
-    parser.exit_on_error = False
-    try:
-        parser.parse_known_args(arguments)
-    except ArgumentError:
-        for index in range(len(arguments) - 1, 0, -1):
-            path, is_first_value = Path(arguments[index]), arguments[index - 1].startswith("--")
-            if not is_first_value and path.exists() and not path.is_dir():
-                return [arguments[index], *arguments[:index], *arguments[index + 1 :]]
-    finally:
-        parser.exit_on_error = True
-    return arguments
+if __name__ == "__main__":
+    sys.exit(main())

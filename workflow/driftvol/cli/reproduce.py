@@ -34,7 +34,7 @@ def add_arguments(parser: ArgumentParser, arguments: Sequence[str]) -> None:
     add("--cores", default="all", metavar="N", help="default: all")
 
 
-def run(
+def run_command(
     out: Path,
     preset: str | None,
     configfile: list[Path],

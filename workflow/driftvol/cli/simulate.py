@@ -41,7 +41,9 @@ def add_arguments(parser: ArgumentParser, arguments: Sequence[str]) -> None:
     add("--force", action="store_true", help="replace the file if it exists")
 
 
-def run(kind: str, out: Path, model: str | None, size: int | None, seed: int, force: bool) -> None:
+def run_command(
+    kind: str, out: Path, model: str | None, size: int | None, seed: int, force: bool
+) -> None:
     """Write a simulated table of `kind` to the CSV file `out`."""
     if out.exists() and not force:
         raise InputError(f"{out} exists: give --force to replace it")

@@ -25,7 +25,7 @@ def add_arguments(parser: ArgumentParser, arguments: Sequence[str]) -> None:
     add_method_arguments(parser, "volatility", arguments)
 
 
-def run(file: Path, out: Path, formats: list[str], **options: Any) -> None:
+def run_command(file: Path, out: Path, formats: list[str], **options: Any) -> None:
     """Fit the prices in `file`, and write the results to the directory `out`."""
     require_output_directory(out)
     write_results(fit_volatility(file, **options), out, file, formats)

@@ -1,7 +1,6 @@
 """The reporting jobs: `python -m driftvol.study.report ACTION [SETTINGS] --from ... --to ...`."""
 
 import argparse
-import gc
 import json
 import shutil
 import sys
@@ -16,13 +15,9 @@ lazy from driftvol.study.report.comparison import write_comparison
 lazy from driftvol.study.report.tables import write_study_tables
 lazy from driftvol.study.report.theory import write_verdicts
 
-# In allocations. Figures hold many objects, and collecting at the default 2,000 takes 15% longer.
-GC_THRESHOLD = 200_000
-
 
 def main() -> None:
     """Run the action that the command line names."""
-    gc.set_threshold(GC_THRESHOLD)
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "action", choices=("figures", "tables", "comparison", "verdicts", "snapshot")
