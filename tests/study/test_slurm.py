@@ -2,21 +2,14 @@ import os
 import re
 import shutil
 import subprocess
-import sys
 import tempfile
 
 import pytest
-from workflows import ROOT, TABLES, build_command, read_tables, reproduce
+from workflows import ROOT, build_command, read_tables, reproduce
 
 REQUIRED_PROGRAMS = ("slurmctld", "slurmd", "sbatch", "munged", "ip")
-FIGURE = "results/figures/drift_model3.png"
-# The command, polling twice a second. The Slurm plugin adds 10 s whenever no job has finished.
-FAST_POLLING = """import sys
-from snakemake_executor_plugin_slurm import Executor
-from driftvol.cli.main import main
-Executor.next_seconds_between_status_checks = property(lambda self: 0.5, lambda self, value: None)
-sys.exit(main())
-"""
+POLLING_OPTIONS = ["--slurm-init-seconds-before-status-checks", "1"]
+POLLING_OPTIONS += ["--seconds-between-status-checks", "1"]
 
 
 @pytest.fixture
@@ -34,23 +27,18 @@ def cluster():
             subprocess.run([*script, "stop"], check=True)
 
 
-def test_the_cluster_gives_the_local_tables(cluster, tmp_path):
-    drift = {"models": ["model3"]}
-    changes = {"volatility": {"sizes": [1000]}, "compare": [], "theory": []}
-    local, remote = tmp_path / "local", tmp_path / "remote"
-    reproduce(local, *TABLES, "--cores", "1", drift=drift | {"batch_size": 2}, **changes)
-    options = [*TABLES, FIGURE, "--profile", "slurm", "--slurm-array-jobs", "batch"]
-    options += ["--slurm-init-seconds-before-status-checks", "1"]
-    arguments = build_command(remote, *options, drift=drift, **changes)[1:]
-    command = [sys.executable, "-c", FAST_POLLING, *arguments]
+def test_the_cluster_gives_the_local_tables(cluster, quick_run, tmp_path):
+    options = "--profile", "slurm", "--slurm-array-jobs", "batch", *POLLING_OPTIONS
+    command = build_command(tmp_path, *options)
     process = subprocess.run([*cluster, *command], capture_output=True, text=True, timeout=900)
     assert process.returncode == 0, process.stderr
-    assert process.stderr.count("submitted with SLURM jobid") >= 5
+    assert process.stderr.count("submitted with SLURM jobid") >= 6
     assert "Submitted array job" in process.stderr
     memory = re.findall(r"rule batch:.*?resources:.*?mem_mb=(\d+)", process.stderr, re.DOTALL)
-    assert memory == memory[:1] * 2
-    assert read_tables(remote) == read_tables(local)
-    assert (remote / FIGURE).read_bytes().startswith(b"\x89PNG")
+    assert len(memory) > 1
+    assert len(set(memory)) == 1
+    assert read_tables(tmp_path) == read_tables(quick_run)
+    assert (tmp_path / "results/figures/drift_model3.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_the_users_own_profile_has_precedence(tmp_path, monkeypatch):

@@ -134,13 +134,13 @@ def test_a_plugin_joins_every_output_and_reruns_only_its_jobs(finished):
     changes = {
         "plugins": ["mine.py"],
         "drift": {"models": ["model1"]},
-        "volatility": {"sizes": [1000], "methods": ["mellin"]},
+        "volatility": {"sizes": [1000], "methods": ["mellin", "mellin-direct"]},
     }
     reproduce(finished, **changes)
     drift, volatility = (pd.read_csv(finished / table) for table in TABLES)
     assert drift.groupby("method").model.agg(tuple)["polynomial"] == ("model1", "pendulum")
     assert volatility.groupby("method").model.agg(tuple)["moments"] == ("exp-ou", "spells")
-    for name in ("drift_pendulum", "figure2_spells", "figure2_by_moments"):
+    for name in ("drift_pendulum", "figure1_spells", "figure2_spells", "figure2_by_moments"):
         assert (finished / f"results/figures/{name}.png").exists()
     plugin.write_text(plugin.read_text().replace("DEGREE = 3", "DEGREE = 5"))
     # For each kind: its method on both models, and our methods on its model.
