@@ -22,7 +22,8 @@ def compute_exp(x: float) -> float:
     remainder, total = x - power * _LOG_TWO, 0.0
     for index in range(len(_EXP_SERIES)):
         total = total * remainder + _EXP_SERIES[index]
-    return total * np.int64((np.int32(power) + _EXPONENT_BIAS) << _MANTISSA_BITS).view(np.float64)
+    biased = np.int64(np.int32(power)) + _EXPONENT_BIAS  # only the conversion to int32 vectorises
+    return total * np.int64(biased << _MANTISSA_BITS).view(np.float64)
 
 
 @compile_kernel

@@ -3,17 +3,14 @@
 A `position` (n,) is in knot intervals, within [0, size - 3).
 """
 
-from typing import Any
-
 import numpy as np
 
 from driftvol.numerics.arrays import Array
 from driftvol.numerics.compilation import compile_kernel
 from driftvol.numerics.elementary import compute_exp, compute_log
-from driftvol.numerics.simd import add_vector, get_lane, load_vector
 
 # Row p has the coefficient of fraction^p in each of the four splines over an interval.
-POLYNOMIALS = np.array([[1, 4, 1, 0], [-3, 0, 3, 0], [3, -6, 3, 0], [-1, 3, -3, 1]]) / 6
+_POLYNOMIALS = np.array([[1, 4, 1, 0], [-3, 0, 3, 0], [3, -6, 3, 0], [-1, 3, -3, 1]]) / 6
 
 
 @compile_kernel
@@ -24,21 +21,31 @@ def locate_states(
     position, inverse_spread, inverse_spacing = np.empty(len(x)), 1 / spread, 1 / spacing
     for index in range(len(x)):
         scaled = (x[index] - centre) * inverse_spread
-        size = min(abs(scaled), 1e150)  # so that its square is finite
-        value = np.copysign(compute_log(size + np.sqrt(1 + size * size)), scaled)
+        magnitude = min(abs(scaled), 1e150)  # so that its square is finite
+        value = np.copysign(compute_log(magnitude + np.sqrt(1 + magnitude * magnitude)), scaled)
         value = (value - origin) * inverse_spacing
-        position[index] = min(value, limit) if value > 0 else 0.0  # NaN too is a valid index
+        position[index] = min(value, limit) if value > 0 else 0.0  # NaN becomes a valid index
     return position
 
 
 @compile_kernel
-def _evaluate_basis(position: float) -> tuple[int, Any]:
-    """Return the first non-zero spline at `position`, and the vector of the four values."""
-    interval = int(position)
-    fraction, values = position - np.floor(position), load_vector(POLYNOMIALS, 12)
-    for power in range(2, -1, -1):
-        values = values * fraction + load_vector(POLYNOMIALS, 4 * power)
-    return interval, values
+def evaluate_basis(t: float) -> tuple[float, float, float, float]:
+    """Evaluate the four splines that are non-zero in an interval, at the fraction `t` of it."""
+    u = 1 - t
+    return u * u * u / 6, 2 / 3 + t * t * (t / 2 - 1), 2 / 3 + u * u * (u / 2 - 1), t * t * t / 6
+
+
+@compile_kernel
+def _evaluate_row(position: float) -> tuple[int, tuple[float, float, float, float]]:
+    """Return the index of the first non-zero spline at `position`, and the four values."""
+    return int(position), evaluate_basis(position - np.floor(position))
+
+
+@compile_kernel
+def add_scaled(target: Array, first: int, values: tuple[float, ...], weight: float) -> None:
+    """Add `values` times `weight` to the vector `target`, from the index `first`."""
+    for k in range(len(values)):
+        target[np.uint64(first + k)] += values[k] * weight  # unsigned: no test for negative indices
 
 
 @compile_kernel
@@ -48,7 +55,7 @@ def evaluate_spline(position: Array, coefficients: Array) -> Array:
     for interval in range(len(pieces)):
         for power in range(4):
             for k in range(4):
-                pieces[interval, power] += POLYNOMIALS[power, k] * coefficients[interval + k]
+                pieces[interval, power] += _POLYNOMIALS[power, k] * coefficients[interval + k]
     for index in range(len(position)):
         row, t = np.uint64(int(position[index])), position[index] - np.floor(position[index])
         values[index] = pieces[row, 0] + t * (
@@ -62,41 +69,32 @@ def build_design(position: Array, size: int) -> Array:
     """Build the dense design matrix (n, size)."""
     design = np.zeros((len(position), size))
     for index in range(len(position)):
-        first, values = _evaluate_basis(position[index])
-        add_vector(design, index * size + first, values)
+        first, values = _evaluate_row(position[index])
+        add_scaled(design[index], first, values, 1.0)
     return design
 
 
 @compile_kernel
 def sum_rows(position: Array, weights: Array, size: int) -> Array:
     """Compute design(`position`)' `weights`, of shape (size,)."""
-    # By interval: updates that overlap only in part would stall the processor.
-    blocks, sums = np.zeros((size - 3, 4)), np.zeros(size)
+    sums = np.zeros(size)
     for index in range(len(position)):
-        first, values = _evaluate_basis(position[index])
-        add_vector(blocks, 4 * first, values * weights[index])
-    for first in range(size - 3):
-        add_vector(sums, first, load_vector(blocks, 4 * first))
+        first, values = _evaluate_row(position[index])
+        add_scaled(sums, first, values, weights[index])
     return sums
 
 
 @compile_kernel
 def compute_cross_product(left: Array, weights: Array, right: Array, size: int) -> Array:
     """Compute design(`left`)' diag(`weights`) design(`right`), of shape (size, size)."""
-    blocks = np.zeros((size - 3, size, 4))  # by the right interval, as in `sum_rows`
+    product = np.zeros(size * size)
     for index in range(len(left)):
-        row, left_values = _evaluate_basis(left[index])
-        column, right_values = _evaluate_basis(right[index])
-        right_values = right_values * weights[index]
+        row, left_values = _evaluate_row(left[index])
+        column, right_values = _evaluate_row(right[index])
         for k in range(4):
-            add_vector(
-                blocks, 4 * (column * size + row + k), right_values * get_lane(left_values, k)
-            )
-    product = np.zeros((size, size))
-    for column in range(size - 3):
-        for row in range(size):
-            add_vector(product, row * size + column, load_vector(blocks, 4 * (column * size + row)))
-    return product
+            weight = weights[index] * left_values[k]
+            add_scaled(product, (row + k) * size + column, right_values, weight)
+    return product.reshape(size, size)
 
 
 @compile_kernel
@@ -106,8 +104,8 @@ def sum_cluster_products(position: Array, weights: Array, bounds: Array, size: i
     for cluster in range(len(bounds) - 1):
         low, high = size, 0
         for index in range(bounds[cluster], bounds[cluster + 1]):
-            first, values = _evaluate_basis(position[index])
-            add_vector(sums, first, values * weights[index])
+            first, values = _evaluate_row(position[index])
+            add_scaled(sums, first, values, weights[index])
             low, high = min(low, first), max(high, first + 4)
         columns = np.uint64(low), np.uint64(high)
         for row in range(*columns):

@@ -9,7 +9,6 @@ import numpy as np
 from driftvol.numerics.arrays import Array
 from driftvol.numerics.compilation import compile_kernel
 from driftvol.numerics.elementary import compute_log
-from driftvol.numerics.simd import add_vector, load_vector, store_vector
 
 
 @compile_kernel
@@ -38,25 +37,21 @@ def factorise_matrices(
 def average_inverses(variances: Array, multipliers: Array, weights: Array) -> Array:
     """Sum the inverses (k, k) times their `weights` (m,)."""
     size = len(variances)
-    width = size + 3  # allows for whole vectors
-    lower, entries, total = np.zeros((size, width)), np.zeros(width), np.empty((size, size))
+    total, entries = np.zeros((size, size)), np.empty(size)
     for index in range(len(weights)):
         if weights[index] > 0:
             entry = 0.0
             for row in range(size):
                 multiplier = multipliers[row, index]
-                for column in range(0, row, 4):
-                    values = load_vector(entries, column) * multiplier
-                    store_vector(entries, column, values)
-                    add_vector(lower, row * width + column, values)
+                for column in range(row):
+                    entries[column] *= multiplier
+                    total[row, column] += entries[column]
                 entry = weights[index] * variances[row, index] + multiplier * (multiplier * entry)
                 entries[row] = entry
-                lower[row, row] += entry
-            for column in range(size):
-                entries[column] = 0
+                total[row, row] += entry
     for row in range(size):
-        for column in range(row + 1):
-            total[row, column] = total[column, row] = lower[row, column]
+        for column in range(row):
+            total[column, row] = total[row, column]
     return total
 
 
@@ -72,16 +67,16 @@ def evaluate_forms(
     linear, quadratic = np.zeros(shape), np.zeros(shape)
     for index in range(count):
         solved, total = linear[index], quadratic[index]
-        # Two rows in each pass halve the memory traffic. A row left over comes with a zero one.
+        # Two rows in each pass halve the memory traffic. An odd row is paired with zeros.
         for row in range(len(vectors) - 1, -1, -2):
             above = max(row - 1, 0)
             variance, multiplier = variances[row, index], multipliers[row, index]
-            presence = 1.0 if row else 0.0
-            next_variance = variances[above, index] * presence
+            has_pair = 1.0 if row else 0.0
+            next_variance = variances[above, index] * has_pair
             next_multiplier = multipliers[above, index] if row else 1.0
             for column in range(len(solved)):
                 value = vectors[row, column] + solved[column]
-                next_value = vectors[above, column] * presence + multiplier * value
+                next_value = vectors[above, column] * has_pair + multiplier * value
                 total[column] += variance * value * value + next_variance * next_value * next_value
                 solved[column] = next_multiplier * next_value
         for column in range(len(solved)):

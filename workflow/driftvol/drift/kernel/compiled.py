@@ -1,7 +1,5 @@
 """Compiled loops of the Gaussian kernel sums. A `position` (n,) is in nodes of a lattice."""
 
-from typing import Any
-
 import numpy as np
 
 from driftvol.drift.kernel.lattice import STENCIL_OFFSETS, STENCIL_SIZE
@@ -9,11 +7,10 @@ from driftvol.numerics.arrays import Array
 from driftvol.numerics.compilation import compile_kernel
 from driftvol.numerics.elementary import compute_exp
 from driftvol.numerics.intervals import find_intervals
-from driftvol.numerics.simd import add_vector, load_vector, store_vector, sum_lanes
 
 _SKIP_LENGTH = 64  # sorted states that one comparison can show to have no gap
 _MIN_EXPONENT = -200.0  # avoids subnormal products, which are slow
-# exp(-(fraction - offset)^2 / 2) at each offset of the stencil, as a polynomial in the fraction,
+# exp(-(fraction - offset)^2 / 2) at left offset of the stencil, as a polynomial in the fraction,
 # from the highest power. Interpolation at Chebyshev nodes makes the error less than 1e-6.
 _DEGREE, _FIRST_OFFSET = 6, int(STENCIL_OFFSETS[0])
 _FRACTIONS = (1 + np.cos(np.pi * (np.arange(_DEGREE + 1) + 0.5) / (_DEGREE + 1))) / 2
@@ -29,9 +26,9 @@ def find_segments(states: Array, min_gap: float) -> Array:
     while index < len(states) - 1:
         stop = min(index + _SKIP_LENGTH, len(states) - 1)
         if states[stop] - states[index] > min_gap:
-            for each in range(index, stop):
-                if states[each + 1] - states[each] > min_gap:
-                    limits[count, 1], limits[count + 1, 0] = states[each], states[each + 1]
+            for left in range(index, stop):
+                if states[left + 1] - states[left] > min_gap:
+                    limits[count, 1], limits[count + 1, 0] = states[left], states[left + 1]
                     count += 1
         index = stop
     limits[count, 1] = states[-1]
@@ -86,41 +83,32 @@ def evaluate_sums(
 
 
 @compile_kernel
-def _split_positions(position: Array) -> tuple[Array, Array]:
-    """Compute the first node of each stencil, and the fractional part of `position`."""
+def _compute_stencils(position: Array) -> tuple[Array, Array]:
+    """Compute the first node (n,) of each stencil, and its unit Gaussians (STENCIL_SIZE, n)."""
     firsts, fractions = np.empty(len(position), np.uint32), np.empty(len(position), np.float32)
     for index in range(len(position)):
         node = np.floor(position[index])
         firsts[index], fractions[index] = np.int32(node + _FIRST_OFFSET), position[index] - node
-    return firsts, fractions
-
-
-@compile_kernel
-def _compute_stencil(fraction: float) -> Any:
-    """Compute the vector of unit Gaussians, by Horner's rule in the square of `fraction`."""
-    values, square = load_vector(_POLYNOMIALS, 0), fraction * fraction
-    for row in range(1, _DEGREE, 2):
-        pair = load_vector(_POLYNOMIALS, row * STENCIL_SIZE) * fraction
-        values = values * square + (pair + load_vector(_POLYNOMIALS, (row + 1) * STENCIL_SIZE))
-    return values
+    stencils = np.empty((STENCIL_SIZE, len(position)), np.float32)
+    for offset in range(STENCIL_SIZE):
+        for index in range(len(position)):
+            value = _POLYNOMIALS[0, offset]
+            for row in range(1, _DEGREE + 1):
+                value = value * fractions[index] + _POLYNOMIALS[row, offset]
+            stencils[offset, index] = value
+    return firsts, stencils
 
 
 @compile_kernel
 def sum_stencils(position: Array, weights: Array, size: int) -> Array:
     """Sum the stencils times their float32 `weights` (n, 2), giving shape (2, `size`)."""
-    totals, (firsts, fractions) = np.zeros((2, size), np.float32), _split_positions(position)
-    # Updates that overlap in part stall the processor, so where states are dense each node first
-    # sums its own stencils.
-    is_dense = size < len(position) // 4
-    sums = np.zeros((2, size * STENCIL_SIZE), np.float32) if is_dense else totals
-    stride = STENCIL_SIZE if is_dense else 1
+    totals, (firsts, stencils) = np.zeros((2, size), np.float32), _compute_stencils(position)
     for index in range(len(position)):
-        first, values = firsts[index] * stride, _compute_stencil(fractions[index])
-        add_vector(sums, first, values * weights[index, 0])
-        add_vector(sums, first + size * stride, values * weights[index, 1])
-    for node in range((size - STENCIL_SIZE + 1) * is_dense):
-        add_vector(totals, node, load_vector(sums, node * stride))
-        add_vector(totals, node + size, load_vector(sums, (node + size) * stride))
+        change, time = weights[index, 0], weights[index, 1]
+        for offset in range(STENCIL_SIZE):
+            node, value = np.uint64(firsts[index] + offset), stencils[offset, index]
+            totals[0, node] += value * change
+            totals[1, node] += value * time
     return totals
 
 
@@ -133,21 +121,22 @@ def compute_loocv_term(
     `weights` (n, 2) are their changes and time steps, and `totals` (2, size) is `sum_stencils` of
     all the paths. `own` (size,) is zero on entry and on return. All three are float32.
     """
-    firsts, fractions = _split_positions(position)
-    changes, times = np.empty_like(fractions), np.empty_like(fractions)
+    (firsts, stencils), criterion = _compute_stencils(position), np.float64(0)
     for path in range(len(bounds) - 1):
         steps = range(np.uint64(bounds[path]), np.uint64(bounds[path + 1]))
         for index in steps:
-            values = _compute_stencil(fractions[index])
-            add_vector(own, firsts[index], values * weights[index, 0])
-            times[index] = sum_lanes(load_vector(totals, firsts[index] + len(own)) * values)
+            weight = weights[index, 0]
+            for offset in range(STENCIL_SIZE):
+                own[np.uint64(firsts[index] + offset)] += stencils[offset, index] * weight
         for index in steps:
-            others = load_vector(totals, firsts[index]) - load_vector(own, firsts[index])
-            changes[index] = sum_lanes(others * _compute_stencil(fractions[index]))
+            change = time = np.float32(0)
+            for offset in range(STENCIL_SIZE):
+                node, value = np.uint64(firsts[index] + offset), stencils[offset, index]
+                change += (totals[0, node] - own[node]) * value
+                time += totals[1, node] * value
+            drift = change / time
+            criterion += drift * (drift * weights[index, 1] - np.float32(2) * weights[index, 0])
         for index in steps:
-            store_vector(own, firsts[index], 0)
-    criterion = 0.0
-    for index in range(len(position)):
-        drift = changes[index] / times[index]
-        criterion += drift * (drift * weights[index, 1] - np.float32(2) * weights[index, 0])
+            for offset in range(STENCIL_SIZE):
+                own[np.uint64(firsts[index] + offset)] = 0
     return criterion

@@ -4,15 +4,12 @@ A `position` (n, d) is in knot intervals, and `shape` is the number of splines a
 Coefficients are flat, in C order. Beyond the knots, each spline continues as a straight line.
 """
 
-from typing import Any
-
 import numpy as np
 
-from driftvol.drift.gp.compiled import POLYNOMIALS
+from driftvol.drift.gp.compiled import add_scaled, evaluate_basis
 from driftvol.numerics.arrays import Array
 from driftvol.numerics.compilation import compile_kernel
 from driftvol.numerics.elementary import compute_exp
-from driftvol.numerics.simd import add_vector, load_vector, store_vector, sum_lanes
 
 type Shape = tuple[int, ...]
 
@@ -29,14 +26,14 @@ def _list_offsets(shape: Shape) -> Array:
 
 
 @compile_kernel
-def _evaluate_axis(position: float, size: int) -> tuple[int, Any]:
-    """Return the first non-zero spline along one axis, and the vector of the four values."""
+def _evaluate_axis(position: float, size: int) -> tuple[int, tuple[float, float, float, float]]:
+    """Return the first non-zero spline along one axis, and the four values."""
     clamped = min(max(position, 0.0), size - 3.0)
     interval = min(max(int(clamped), 0), size - 4)
-    t, overshoot = clamped - interval, position - clamped
-    values = load_vector(POLYNOMIALS, 0) + load_vector(POLYNOMIALS, 4) * (t + overshoot)
-    values = values + load_vector(POLYNOMIALS, 8) * (t * (t + 2 * overshoot))
-    return interval, values + load_vector(POLYNOMIALS, 12) * (t * t * (t + 3 * overshoot))
+    a, b, c, d = evaluate_basis(clamped - interval)
+    # At either end of the knots, three splines are non-zero, with the slopes -1/2, 0 and 1/2.
+    below, above = min(position - clamped, 0.0) / 2, max(position - clamped, 0.0) / 2
+    return interval, (a - below, b - above, c + below, d + above)
 
 
 @compile_kernel
@@ -46,27 +43,32 @@ def _fill_values(position: Array, index: int, shape: Shape, values: Array) -> in
     for axis in range(len(shape)):
         interval, factors = _evaluate_axis(position[index, axis], shape[axis])
         for k in range(count - 1, -1, -1):
-            store_vector(values, 4 * k, factors * values[k] if axis else factors)
+            value = values[k] if axis else 1.0
+            for offset in range(4):
+                values[4 * k + offset] = value * factors[offset]
         first, count = first * shape[axis] + interval, 4 * count
     return first
 
 
 @compile_kernel
 def _multiply_row(values: Array, shape: Shape, offsets: Array, array: Array, first: int) -> float:
-    """Compute the product of a design row's `values` with `array`, from its flat index `first`."""
-    total = load_vector(values, 0) * load_vector(array, first)
-    for run in range(1, 4 ** (len(shape) - 1)):
-        total = total + load_vector(values, 4 * run) * load_vector(array, first + offsets[run])
-    return sum_lanes(total)
+    """Compute the dot product of a design row with the vector `array`, from index `first`."""
+    total = 0.0
+    for run in range(4 ** (len(shape) - 1)):
+        for k in range(4):
+            total += values[4 * run + k] * array[np.uint64(first + offsets[run] + k)]
+    return total
 
 
 @compile_kernel
 def _add_row(
     values: Array, shape: Shape, offsets: Array, weight: float, array: Array, first: int
 ) -> None:
-    """Add a design row's `values` times `weight` to `array`, from its flat index `first`."""
+    """Add a design row's `values` times `weight` to the vector `array`, from index `first`."""
     for run in range(4 ** (len(shape) - 1)):
-        add_vector(array, first + offsets[run], load_vector(values, 4 * run) * weight)
+        k = 4 * run
+        run_values = values[k], values[k + 1], values[k + 2], values[k + 3]
+        add_scaled(array, first + offsets[run], run_values, weight)
 
 
 @compile_kernel
@@ -74,11 +76,12 @@ def evaluate_splines(position: Array, shape: Shape, coefficients: Array) -> Arra
     """Evaluate k splines with `coefficients` (k, p), giving shape (n, k)."""
     offsets, values = _list_offsets(shape), np.empty(4 ** len(shape))
     result, size = np.empty((len(position), len(coefficients))), coefficients.shape[1]
+    flat = coefficients.reshape(-1)
     for index in range(len(position)):
         first = _fill_values(position, index, shape, values)
         for spline in range(len(coefficients)):
             column = spline * size + first
-            result[index, spline] = _multiply_row(values, shape, offsets, coefficients, column)
+            result[index, spline] = _multiply_row(values, shape, offsets, flat, column)
     return result
 
 
@@ -86,12 +89,12 @@ def evaluate_splines(position: Array, shape: Shape, coefficients: Array) -> Arra
 def add_rows(position: Array, shape: Shape, weights: Array, groups: Array, sums: Array) -> None:
     """Add each design row times its `weights` (n, k) to `sums` (g, k, p), at its `groups` (n,)."""
     offsets, values = _list_offsets(shape), np.empty(4 ** len(shape))
-    _, count, size = sums.shape
+    (_, count, size), flat = sums.shape, sums.reshape(-1)
     for index in range(len(position)):
         first = _fill_values(position, index, shape, values)
         for spline in range(count):
             column = (groups[index] * count + spline) * size + first
-            _add_row(values, shape, offsets, weights[index, spline], sums, column)
+            _add_row(values, shape, offsets, weights[index, spline], flat, column)
 
 
 @compile_kernel
@@ -99,7 +102,7 @@ def add_cross_products(
     left: Array, right: Array, shape: Shape, weights: Array, products: Array
 ) -> None:
     """Add design(`left`)' diag(w) design(`right`) to `products` (k, p, p), for `weights` (n, k)."""
-    offsets, size = _list_offsets(shape), products.shape[1]
+    offsets, size, flat = _list_offsets(shape), products.shape[1], products.reshape(-1)
     left_values, right_values = np.empty(4 ** len(shape)), np.empty(4 ** len(shape))
     for spline in range(weights.shape[1]):  # one matrix at a time, for the cache
         for index in range(len(left)):
@@ -108,7 +111,7 @@ def add_cross_products(
             for k in range(4 ** len(shape)):
                 first = (row + offsets[k >> 2] + (k & 3)) * size + column
                 weight = weights[index, spline] * left_values[k]
-                _add_row(right_values, shape, offsets, weight, products, first)
+                _add_row(right_values, shape, offsets, weight, flat, first)
 
 
 @compile_kernel
@@ -116,12 +119,13 @@ def evaluate_quadratic_forms(position: Array, shape: Shape, matrices: Array) -> 
     """Compute row' M row for each design row and each of `matrices` (k, p, p), giving (n, k)."""
     offsets, values = _list_offsets(shape), np.empty(4 ** len(shape))
     result, size = np.zeros((len(position), len(matrices))), matrices.shape[1]
+    flat = matrices.reshape(-1)
     for index in range(len(position)):
         column = _fill_values(position, index, shape, values)
         for spline in range(len(matrices)):
             for k in range(4 ** len(shape)):
                 first = (spline * size + column + offsets[k >> 2] + (k & 3)) * size + column
-                product = _multiply_row(values, shape, offsets, matrices, first)
+                product = _multiply_row(values, shape, offsets, flat, first)
                 result[index, spline] += values[k] * product
     return result
 
