@@ -1,149 +1,147 @@
-"""A Numba type for floats that stay in SIMD registers.
+"""A Numba type for float32 vectors that stay in SIMD registers.
 
 Numba does not vectorise short loops of fixed length across a reduction. Arrays must be C-contiguous
-and are indexed as flat, and nothing checks an index. A row is as long as the vector.
+float32 and are indexed by flat row, and nothing checks an index. Each operation is a NumPy
+function, which runs under NUMBA_DISABLE_JIT, overloaded with an intrinsic.
 """
 
 import operator
 from collections.abc import Callable
-from functools import partial, reduce
+from functools import partial
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import extending, types
-from numba.core.cgutils import pack_array, unpack_tuple
 from numba.extending import models, overload, register_model
+
+from driftvol.numerics.arrays import Array
 
 # An intrinsic is called without its first parameter, which Numba's annotations do not express.
 intrinsic: Callable[[Any], Any] = extending.intrinsic(prefer_literal=True)
+overload_inline = partial(
+    overload, strict=False, prefer_literal=True, jit_options={"forceinline": True}
+)
 
-# A vector is a sequence of parts of 4 float64 or 8 float32, which LLVM splits if the processor's
-# registers are shorter. It would split one long vector into scalars, unless its length is 2^k.
-PART_BITS = 256
-_INDEX = ir.IntType(32)
+PART_LENGTH = (
+    8  # a vector is a sequence of parts of 256 bits, which LLVM splits for shorter registers
+)
+_INDEX, _PART = ir.IntType(32), ir.VectorType(ir.FloatType(), PART_LENGTH)
 
 
 class VectorType(types.Type):
-    """`lane_count` of `dtype`, by default one part. +, - and * take a vector or a scalar."""
+    """`lane_count` float32 values, in whole parts. +, - and * take a vector or a scalar."""
 
-    def __init__(self, dtype: Any, lane_count: int = 0) -> None:
-        self.dtype, self.part_length = dtype, PART_BITS // dtype.bitwidth
-        self.lane_count = lane_count or self.part_length
-        self.part_count = self.lane_count // self.part_length
-        super().__init__(f"driftvol.{dtype}x{self.lane_count}")
+    def __init__(self, lane_count: int) -> None:
+        self.part_count = lane_count // PART_LENGTH
+        super().__init__(f"driftvol.float32x{lane_count}")
 
 
 @register_model(VectorType)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: VectorType) -> None:
-        part = ir.VectorType(manager.lookup(vector.dtype).get_value_type(), vector.part_length)
-        super().__init__(manager, vector, ir.ArrayType(part, vector.part_count))
+        super().__init__(manager, vector, ir.ArrayType(_PART, vector.part_count))
+
+
+def define_load(length: int, lane_count: int) -> Callable[[Array, int], Any]:
+    """Define load_row(array, row), which reads `length` values and pads them to `lane_count`."""
+
+    def load_row(array: Array, row: int) -> Any:
+        vector = create_zeros(lane_count)
+        vector[:length] = array.reshape(-1, length)[row]
+        return vector
+
+    overload_inline(load_row)(
+        lambda *_: lambda array, row: _load_row(array, row, length, lane_count)
+    )
+    return load_row
+
+
+def store_row(array: Array, row: int, vector: Any) -> None:
+    """Write `vector` to a row of its own length."""
+    array.reshape(-1, len(vector))[row] = vector
+
+
+def create_zeros(lane_count: int) -> Any:
+    """Create a vector of zeros. `lane_count` is a constant."""
+    return np.zeros(lane_count, np.float32)
+
+
+def get_lane(vector: Any, lane: int) -> Any:
+    """Get one value of `vector`. `lane` is a constant."""
+    return vector[lane]
 
 
 def _list_pointers(
-    context: Any, builder: Any, signature: Any, arguments: Any, vector: VectorType, by_row: bool
+    context: Any, builder: Any, signature: Any, arguments: Any, part_count: int
 ) -> list[Any]:
-    """Point at the parts of a `vector` in the first argument, at the second's row or element."""
+    """List pointers to the parts of a row. `arguments` start with the array and the row."""
     data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-    offset = builder.mul(arguments[1], arguments[1].type(vector.lane_count if by_row else 1))
-    part = ir.VectorType(context.get_value_type(signature.args[0].dtype), vector.part_length)
-    first = builder.bitcast(builder.gep(data, [offset]), part.as_pointer())
-    return [builder.gep(first, [_INDEX(each)]) for each in range(vector.part_count)]
+    offset = builder.mul(arguments[1], arguments[1].type(part_count))
+    first = builder.gep(builder.bitcast(data, _PART.as_pointer()), [offset])
+    return [builder.gep(first, [_INDEX(part)]) for part in range(part_count)]
 
 
-def _shuffle_lanes(builder: Any, value: Any, lanes: list[int]) -> Any:
-    mask = ir.Constant(ir.VectorType(_INDEX, len(lanes)), lanes)
-    return builder.shuffle_vector(value, ir.Constant(value.type, None), mask)
+def _pack_parts(builder: Any, parts: list[Any], vector: VectorType) -> Any:
+    """Build a value of the type `vector` from its first `parts`. The others are zero."""
+    value = ir.Constant(ir.ArrayType(_PART, vector.part_count), None)
+    for index, part in enumerate(parts):
+        value = builder.insert_value(value, part, index)
+    return value
 
 
 def _list_parts(context: Any, builder: Any, value: Any, source: Any, vector: VectorType) -> Any:
     """Convert `value`, of the type `source`, to the parts of a `vector`. A scalar fills them."""
     if source == vector:
-        return unpack_tuple(builder, value)
-    zeros = ir.Constant(context.get_value_type(vector).element, None)
-    scalar = context.cast(builder, value, source, vector.dtype)
-    first = builder.insert_element(zeros, scalar, _INDEX(0))
-    return [_shuffle_lanes(builder, first, [0] * vector.part_length)] * vector.part_count
+        return [builder.extract_value(value, part) for part in range(vector.part_count)]
+    scalar = context.cast(builder, value, source, types.float32)
+    first = builder.insert_element(ir.Constant(_PART, None), scalar, _INDEX(0))
+    mask = ir.Constant(ir.VectorType(_INDEX, PART_LENGTH), None)
+    return [builder.shuffle_vector(first, first, mask)] * vector.part_count
 
 
-def define_load(lane_count: int = 0, by_row: bool = False, padded_count: int = 0) -> Any:
-    """Define load(array, index), which reads `lane_count` and adds zeros up to `padded_count`."""
+@intrinsic
+def _load_row(_: Any, array: Any, row: Any, length: Any, lane_count: Any) -> Any:
+    vector, part_count = VectorType(lane_count.literal_value), length.literal_value // PART_LENGTH
 
-    @intrinsic
-    def load(_: Any, array: Any, index: Any) -> Any:
-        read, result = (
-            VectorType(array.dtype, n) for n in (lane_count, padded_count or lane_count)
+    def generate_code(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pointers = _list_pointers(context, builder, signature, arguments, part_count)
+        return _pack_parts(
+            builder, [builder.load(pointer, align=4) for pointer in pointers], vector
         )
 
-        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            pointers = _list_pointers(context, builder, signature, arguments, read, by_row)
-            parts = [builder.load(each, align=4) for each in pointers]
-            padding = [ir.Constant(parts[0].type, None)] * (result.part_count - len(parts))
-            return pack_array(builder, parts + padding)
-
-        return result(array, types.intp), generate
-
-    return load
-
-
-def _define_store(by_row: bool, adds: bool) -> Any:
-    """Define store(array, index, value). A scalar fills one part; float32 may go into float64."""
-
-    @intrinsic
-    def store(_: Any, array: Any, index: Any, value: Any) -> Any:
-        vector = value if isinstance(value, VectorType) else VectorType(array.dtype)
-
-        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            pointers = _list_pointers(context, builder, signature, arguments, vector, by_row)
-            parts = _list_parts(context, builder, arguments[2], value, vector)
-            for pointer, part in zip(pointers, parts, strict=True):
-                if array.dtype != vector.dtype:
-                    part = builder.fpext(part, pointer.type.pointee)
-                if adds:
-                    part = builder.fadd(builder.load(pointer, align=4), part, flags=["contract"])
-                builder.store(part, pointer, align=4)
-
-        return types.void(array, types.intp, value), generate
-
-    return store
-
-
-load_vector = define_load()
-store_vector, add_vector = (_define_store(by_row=False, adds=each) for each in (False, True))
-store_row, add_to_row = (_define_store(by_row=True, adds=each) for each in (False, True))
+    return vector(array, types.intp, length, lane_count), generate_code
 
 
 @intrinsic
-def create_zeros(_: Any, lane_count: Any) -> Any:
-    """A float32 vector of zeros. `lane_count` is a constant."""
-    vector = VectorType(types.float32, lane_count.literal_value)
-    return vector(lane_count), lambda context, *_: context.get_constant_null(vector)
+def _store_row(_: Any, array: Any, row: Any, vector: Any) -> Any:
+    def generate_code(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        pointers = _list_pointers(context, builder, signature, arguments, vector.part_count)
+        for part, pointer in enumerate(pointers):
+            builder.store(builder.extract_value(arguments[2], part), pointer, align=4)
+
+    return types.void(array, types.intp, vector), generate_code
 
 
 @intrinsic
-def get_lane(_: Any, value: Any, lane: Any) -> Any:
-    """One lane of a vector. If that has several parts, `lane` is a constant."""
-    part = lane.literal_value // value.part_length if value.part_count > 1 else 0
-
-    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        index = builder.sub(arguments[1], arguments[1].type(part * value.part_length))
-        return builder.extract_element(builder.extract_value(arguments[0], part), index)
-
-    return value.dtype(value, types.intp), generate
+def _create_zeros(_: Any, lane_count: Any) -> Any:
+    vector = VectorType(lane_count.literal_value)
+    return vector(lane_count), lambda _context, builder, *_: _pack_parts(builder, [], vector)
 
 
 @intrinsic
-def sum_lanes(_: Any, value: Any) -> Any:
-    """The sum of a vector's lanes."""
+def _get_lane(_: Any, vector: Any, lane: Any) -> Any:
+    part, index = divmod(lane.literal_value, PART_LENGTH)
 
-    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        total = reduce(builder.fadd, unpack_tuple(builder, arguments[0]))
-        while half := total.type.count // 2:
-            halves = [[*range(start, start + half)] for start in (0, half)]
-            total = builder.fadd(*(_shuffle_lanes(builder, total, each) for each in halves))
-        return builder.extract_element(total, _INDEX(0))
+    def generate_code(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        return builder.extract_element(builder.extract_value(arguments[0], part), _INDEX(index))
 
-    return value.dtype(value), generate
+    return types.float32(vector, lane), generate_code
+
+
+overload_inline(store_row)(lambda *_: lambda array, row, vector: _store_row(array, row, vector))
+overload_inline(create_zeros)(lambda *_: lambda lane_count: _create_zeros(lane_count))
+overload_inline(get_lane)(lambda *_: lambda vector, lane: _get_lane(vector, lane))
 
 
 def _overload_operator(function: Callable[[Any, Any], Any], instruction: str) -> None:
@@ -151,13 +149,13 @@ def _overload_operator(function: Callable[[Any, Any], Any], instruction: str) ->
     def apply_instruction(_: Any, first: Any, second: Any) -> Any:
         vector = first if isinstance(first, VectorType) else second
 
-        def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        def generate_code(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
             left = _list_parts(context, builder, arguments[0], first, vector)
             right = _list_parts(context, builder, arguments[1], second, vector)
             combine = partial(getattr(builder, instruction), flags=["contract"])
-            return pack_array(builder, [*map(combine, left, right, strict=True)])
+            return _pack_parts(builder, [*map(combine, left, right, strict=True)], vector)
 
-        return vector(first, second), generate
+        return vector(first, second), generate_code
 
     @overload(function, strict=False, jit_options={"forceinline": True})
     def select_implementation(first: Any, second: Any) -> Any:

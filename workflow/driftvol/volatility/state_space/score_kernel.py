@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from driftvol.numerics.arrays import Array
-from driftvol.numerics.compilation import compile_kernel
+from driftvol.numerics.compilation import compile_kernel, compile_ordered_kernel
 from driftvol.numerics.simd import create_zeros, define_load, get_lane, store_row
 from driftvol.volatility.state_space.parameters import (
     FAST_PERSISTENCE,
@@ -20,8 +20,8 @@ from driftvol.volatility.state_space.parameters import (
     VALUE,
 )
 
-load_row = define_load(LANE_COUNT, by_row=True)
-load_short_row = define_load(SHORT_LANE_COUNT, by_row=True, padded_count=LANE_COUNT)
+load_row = define_load(LANE_COUNT, LANE_COUNT)
+load_short_row = define_load(SHORT_LANE_COUNT, LANE_COUNT)
 
 
 class ScoreTables(NamedTuple):
@@ -54,7 +54,7 @@ class ScoreTables(NamedTuple):
     fast_persistence: Any
 
 
-@compile_kernel
+@compile_ordered_kernel
 def compute_source_terms(transition: Array, shocks: Array, target_terms: Array) -> Array:
     """The part of the derivative of log P(target | source, level) that is free of the target.
 
@@ -64,23 +64,23 @@ def compute_source_terms(transition: Array, shocks: Array, target_terms: Array) 
     """
     level_count, node_count, width = transition.shape
     half = width // 2
-    terms = np.empty((level_count, node_count, LANE_COUNT), np.float32)
+    lanes = range(target_terms.shape[2])
+    terms = np.zeros((level_count, node_count, LANE_COUNT), np.float32)
+    # The last two terms are proportional to the centred target index, which is 1 at this node.
+    unit_terms = target_terms[node_count // 2 + 1]
     for level in range(level_count):
         for source in range(node_count):
-            total, mean_target = create_zeros(LANE_COUNT), np.float32(0)
+            row, mean_target = terms[level, source], 0.0
             for target in range(max(source - half, 0), min(source + half + 1, node_count)):
                 probability = transition[level, source, target - source + half]
-                total = total + probability * load_row(target_terms, 3 * target)
-                mean_target += probability * (target - node_count // 2)
-            # The other two terms are proportional to the centred target index, which is 1 here.
-            unit = 3 * (node_count // 2 + 1)
-            shock, index = shocks[level, source], source - node_count // 2
-            slope = shock * load_row(target_terms, unit + 1) + index * load_row(
-                target_terms, unit + 2
-            )
-            store_row(terms, level * node_count + source, -1 * (total + mean_target * slope))
-            terms[level, source, SHOCK_LANE] = shock
-            terms[level, source, SOURCE_LANE] = index
+                mean_target += np.float64(probability) * (target - node_count // 2)
+                for lane in lanes:
+                    row[lane] += probability * target_terms[np.uint64(target), 0, lane]
+            shock, index = np.float32(shocks[level, source]), np.float32(source - node_count // 2)
+            for lane in lanes:
+                slope = shock * unit_terms[1, lane] + index * unit_terms[2, lane]
+                row[lane] = -(row[lane] + np.float32(mean_target) * slope)
+            row[SHOCK_LANE], row[SOURCE_LANE] = shock, index
     return terms
 
 
@@ -119,7 +119,7 @@ def compute_scores(levels: Array, tables: ScoreTables) -> Array:
     keep = np.float32(1) - redraw[VALUE]
     scale, correction = keep, (-1 / keep) * redraw_derivative
     for time in range(len(levels)):
-        level = np.uint16(levels[time])
+        level = np.int64(np.uint16(levels[time]))  # known to be non-negative, so indexing is faster
         total = create_zeros(LANE_COUNT)
         for fast in range(fast_count):
             offset = (level * fast_count + fast) * node_count

@@ -1,21 +1,18 @@
 """The forward and backward recursions without derivatives, and sums over their laws.
 
-A law has shape (fast states, nodes). A series of laws has time in a further first axis.
+A law has shape (fast states, nodes). A series of laws has time in a further first axis. Loops over
+nodes take their length from an array, as LLVM unrolls a loop of constant length into scalar code.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba.extending import register_jitable
 
 from driftvol.numerics.arrays import Array
-from driftvol.numerics.compilation import compile_kernel
-from driftvol.numerics.simd import add_to_row, create_zeros, define_load, store_row, sum_lanes
+from driftvol.numerics.compilation import compile_ordered_kernel
 from driftvol.volatility.state_space.grid import NODE_COUNT
 
-load_nodes, load_shifted_nodes = define_load(NODE_COUNT, by_row=True), define_load(NODE_COUNT)
 _ONE = np.float32(1)
-_PADDED_SHAPE = 3, NODE_COUNT  # a row of nodes between two rows of zeros
 
 
 class Chain(NamedTuple):
@@ -64,152 +61,186 @@ class Counts(NamedTuple):
     persistence_scores: Array
 
 
-@register_jitable(forceinline=True, _nrt=False)
-def _apply_band(table: Array, level: int, padded: Array) -> tuple[Any, Any]:
-    """Sum table[level, tap] times the shifted nodes over taps, then also times the shift."""
-    width = table.shape[1]
-    total = moment = create_zeros(NODE_COUNT)
-    for tap in range(width):
-        shift = tap - width // 2
-        term = load_nodes(table, level * width + tap) * load_shifted_nodes(
-            padded, NODE_COUNT + shift
-        )
-        total, moment = total + term, moment + shift * term
-    return total, moment
+@compile_ordered_kernel
+def _sum_nodes(values: Array) -> Any:
+    """Sum `values` (nodes,) pairwise, in an order that is the same for every SIMD width."""
+
+    def sum_strided(first: int) -> Any:
+        total = values[first]
+        for node in range(first + 8, NODE_COUNT, 8):
+            total += values[node]
+        return total
+
+    even = (sum_strided(0) + sum_strided(4)) + (sum_strided(2) + sum_strided(6))
+    return even + ((sum_strided(1) + sum_strided(5)) + (sum_strided(3) + sum_strided(7)))
 
 
-@register_jitable(forceinline=True, _nrt=False)
-def _pool_products(first: Array, first_index: int, second: Array, second_index: int) -> Any:
-    """Sum first[first_index] * second[second_index] over the fast states, for each node."""
-    count = first.shape[-2]
-    total = load_nodes(first, first_index * count) * load_nodes(second, second_index * count)
-    for fast in range(1, count):
-        one = load_nodes(first, first_index * count + fast)
-        total = total + one * load_nodes(second, second_index * count + fast)
-    return total
+@compile_ordered_kernel
+def _pool_products(first: Array, second: Array, pooled: Array) -> Any:
+    """Set `pooled` (nodes,) to the sum of `first` * `second` over fast states. Return its sum."""
+    pooled[:] = 0
+    for fast in range(len(first)):
+        for node in range(len(pooled)):
+            pooled[node] += first[fast, node] * second[fast, node]
+    return _sum_nodes(pooled)
 
 
-@compile_kernel
+@compile_ordered_kernel
+def _apply_band(band: Array, padded: Array, total: Array, moment: Array | None) -> None:
+    """Set `total` to the sum over taps of `band` times the shifted middle third of `padded`.
+
+    `moment` gets the same sum, weighted by the shift.
+    """
+    total[:] = 0
+    if moment is not None:
+        moment[:] = 0
+    for tap in range(len(band)):
+        shift = tap - len(band) // 2
+        for node in range(len(total)):
+            term = band[tap, node] * padded[np.uint64(NODE_COUNT + shift + node)]
+            total[node] += term
+            if moment is not None:
+                moment[node] += np.float32(shift) * term
+
+
+@compile_ordered_kernel
 def run_forward(levels: Array, chain: Chain, start: Array) -> tuple[Array, Array]:
     """Filter from the law `start`.
 
     Returns
     -------
     predicted : ndarray, shape (n + 1, fast states, nodes)
-        The law of the state given earlier returns, for each return and for one more step.
+        p(state_t | returns before t), for each return and for one more step.
     densities : ndarray, shape (n,)
         The predictive density of each return.
     """
     emission, _, incoming, stationary, fast_weights, persistence, redraw = chain
-    count = len(fast_weights)
-    predicted = np.empty((len(levels) + 1, count, NODE_COUNT), np.float32)
-    densities = np.empty(len(levels), np.float32)
-    padded = np.zeros(_PADDED_SHAPE, np.float32)
-    for fast in range(count):
-        store_row(predicted, fast, load_nodes(start, fast))
+    fast_count, node_count = stationary.shape
+    predicted = np.empty((len(levels) + 1, fast_count, node_count), np.float32)
+    densities, padded = np.empty(len(levels), np.float32), np.zeros(3 * node_count, np.float32)
+    pooled, moved = np.empty(node_count, np.float32), np.empty(node_count, np.float32)
+    for fast, node in np.ndindex(fast_count, node_count):
+        predicted[0, fast, node] = start[fast, node]
     for time in range(len(levels)):
         level = levels[time]
-        pooled = _pool_products(predicted, time, emission, level)
-        densities[time] = density = sum_lanes(pooled)
-        for fast in range(count):
-            mass = load_nodes(predicted, time * count + fast)
-            mass = mass * load_nodes(emission, level * count + fast)
-            if count > 1:
-                mass = persistence * mass + (_ONE - persistence) * fast_weights[fast] * pooled
-            store_row(padded, 1, mass)
-            mass = (_ONE - redraw) / density * _apply_band(incoming, level, padded)[0]
-            mass = mass + redraw * load_nodes(stationary, fast)
-            store_row(predicted, (time + 1) * count + fast, mass)
+        densities[time] = density = _pool_products(predicted[time], emission[level], pooled)
+        for fast in range(fast_count):
+            fresh_weight, scale = (
+                (_ONE - persistence) * fast_weights[fast],
+                (_ONE - redraw) / density,
+            )
+            for node in range(node_count):
+                mass = predicted[time, fast, node] * emission[level, fast, node]
+                if fast_count > 1:
+                    mass = persistence * mass + fresh_weight * pooled[node]
+                padded[NODE_COUNT + node] = mass
+            _apply_band(incoming[level], padded, moved, None)
+            for node in range(node_count):
+                predicted[time + 1, fast, node] = (
+                    scale * moved[node] + redraw * stationary[fast, node]
+                )
     return predicted, densities
 
 
-@compile_kernel
+@compile_ordered_kernel
 def run_backward(
     levels: Array, chain: Chain, predicted: Array | None, counts: Counts | None
 ) -> Array:
-    """Compute the likelihood of each return and the later ones given the state, up to a factor.
+    """Compute p(returns from t on | state_t) up to a factor, shape (n + 1, fast states, nodes).
 
-    A last row of ones stands for the step after the last. If the `predicted` laws of
-    `run_forward` are given, add to `counts`.
+    The last row is ones. If the `predicted` laws of `run_forward` are given, add to `counts`.
     """
     emission, outgoing, _, stationary, fast_weights, persistence, redraw = chain
-    count, keep = len(fast_weights), _ONE - redraw
-    later = np.empty((len(levels) + 1, count, NODE_COUNT), np.float32)
-    padded = np.zeros(_PADDED_SHAPE, np.float32)
-    moved = np.empty((2, count, NODE_COUNT), np.float32)
-    for fast in range(count):
-        store_row(later, len(levels) * count + fast, _ONE + create_zeros(NODE_COUNT))
+    (fast_count, node_count), keep = stationary.shape, _ONE - redraw
+    later = np.empty((len(levels) + 1, fast_count, node_count), np.float32)
+    padded = np.zeros(3 * node_count, np.float32)
+    moved, moments = np.zeros_like(stationary), np.zeros_like(stationary)
+    redrawn, filtered, mean, mean_moment, displacement, score = np.empty(
+        (6, node_count), np.float32
+    )
+    later[-1] = 1
     for time in range(len(levels) - 1, -1, -1):
         level = levels[time]
-        redrawn = _pool_products(later, time + 1, stationary, 0)
-        scale = _ONE / sum_lanes(redrawn)
-        mean = mean_moment = create_zeros(NODE_COUNT)
-        for fast in range(count):
-            store_row(padded, 1, load_nodes(later, (time + 1) * count + fast))
-            total, moment = _apply_band(outgoing, level, padded)
-            store_row(moved, fast, total)
-            mean = mean + fast_weights[fast] * total
-            if counts is not None:
-                store_row(moved, count + fast, moment)
-                mean_moment = mean_moment + fast_weights[fast] * moment
-        for fast in range(count):
-            total = mean + persistence * (load_nodes(moved, fast) - mean)
-            total = load_nodes(emission, level * count + fast) * (redraw + keep * scale * total)
-            store_row(later, time * count + fast, total)
+        norm = _pool_products(later[time + 1], stationary, redrawn)
+        scale = _ONE / norm
+        # Equal but for rounding, which the fits amplify to 1e-5: the reference results need both.
+        keep_scale = keep / norm if counts is None else keep * scale
+        mean[:] = mean_moment[:] = 0
+        for fast in range(fast_count):
+            for node in range(node_count):
+                padded[NODE_COUNT + node] = later[time + 1, fast, node]
+            if counts is None:
+                _apply_band(outgoing[level], padded, moved[fast], None)
+            else:
+                _apply_band(outgoing[level], padded, moved[fast], moments[fast])
+            for node in range(node_count):
+                mean[node] += fast_weights[fast] * moved[fast, node]
+                mean_moment[node] += fast_weights[fast] * moments[fast, node]
+        for fast in range(fast_count):
+            for node in range(node_count):
+                total = mean[node] + persistence * (moved[fast, node] - mean[node])
+                later[time, fast, node] = emission[level, fast, node] * (
+                    redraw + keep_scale * total
+                )
         if counts is not None and predicted is not None:
             block = time // counts.block_length
-            row = block * len(emission) + level
-            weight = _ONE / sum_lanes(_pool_products(predicted, time, later, time))
-            filtered = weight * _pool_products(predicted, time, emission, level)
-            add_to_row(counts.redraw_sources, row, redraw * filtered)
-            add_to_row(counts.redraw_targets, block, redraw * scale * sum_lanes(filtered) * redrawn)
-            displacement = persistence_score = create_zeros(NODE_COUNT)
-            for fast in range(count):
-                mass = weight * load_nodes(predicted, time * count + fast)
-                smoothed = mass * load_nodes(later, time * count + fast)
-                add_to_row(counts.states, row * count + fast, smoothed)
-                mass = keep * scale * mass * load_nodes(emission, level * count + fast)
-                moment = mean_moment + persistence * (load_nodes(moved, count + fast) - mean_moment)
-                displacement = displacement + mass * moment
-                persistence_score = persistence_score + mass * (load_nodes(moved, fast) - mean)
-            add_to_row(counts.displacements, row, displacement)
-            if count > 1:
-                add_to_row(counts.persistence_scores, block, persistence_score)
+            weight = _ONE / _pool_products(predicted[time], later[time], filtered)
+            _pool_products(predicted[time], emission[level], filtered)
+            filtered *= weight
+            redraw_weight = redraw * scale * _sum_nodes(filtered)
+            displacement[:] = score[:] = 0
+            for fast in range(fast_count):
+                for node in range(node_count):
+                    mass = weight * predicted[time, fast, node]
+                    counts.states[block, level, fast, node] += mass * later[time, fast, node]
+                    mass = keep_scale * mass * emission[level, fast, node]
+                    deviation = moments[fast, node] - mean_moment[node]
+                    displacement[node] += mass * (mean_moment[node] + persistence * deviation)
+                    score[node] += mass * (moved[fast, node] - mean[node])
+            for node in range(node_count):
+                counts.redraw_sources[block, level, node] += redraw * filtered[node]
+                counts.redraw_targets[block, node] += redraw_weight * redrawn[node]
+                counts.displacements[block, level, node] += displacement[node]
+                if fast_count > 1:
+                    counts.persistence_scores[block, node] += score[node]
     return later
 
 
-@compile_kernel
+@compile_ordered_kernel
 def accumulate_smoothed(predicted: Array, later: Array, groups: Array, totals: Array) -> None:
     """Add each smoothed law of the slow component to the row of `totals` that `groups` gives."""
+    mass = np.empty(totals.shape[1], np.float32)
     for time in range(len(groups)):
-        mass = _pool_products(predicted, time, later, time)
-        add_to_row(totals, groups[time], _ONE / sum_lanes(mass) * mass)
+        scale, group = _ONE / _pool_products(predicted[time], later[time], mass), groups[time]
+        for node in range(len(mass)):
+            totals[group, node] += scale * mass[node]
 
 
-@compile_kernel
+@compile_ordered_kernel
 def accumulate_cells(laws: Array, weights: Array, totals: Array) -> Array:
     """Add each law of the slow component to the row of `totals` that is nearest to its mean.
 
-    Each law is proportional to its row of `laws` times `weights`. Returns those rows.
+    Each law is proportional to its row of `laws` times `weights`. Returns those row indices (n,).
     """
-    cells, indices = np.empty(len(laws), np.int8), np.empty(NODE_COUNT, np.float32)
-    for node in range(NODE_COUNT):
-        indices[node] = node
+    cells, mass = np.empty(len(laws), np.int8), np.empty(totals.shape[1], np.float32)
     for time in range(len(laws)):
-        mass = _pool_products(laws, time, weights, 0)
-        mass = _ONE / sum_lanes(mass) * mass
-        cells[time] = cell = int(sum_lanes(mass * load_nodes(indices, 0)) + 0.5)
-        add_to_row(totals, cell, mass)
+        scale, mean = _ONE / _pool_products(laws[time], weights, mass), np.float32(0)
+        for node in range(len(mass)):
+            mass[node] *= scale
+            mean += mass[node] * np.float32(node)
+        cells[time] = cell = int(mean + 0.5)
+        for node in range(len(mass)):
+            totals[cell, node] += mass[node]
     return cells
 
 
-@compile_kernel
+@compile_ordered_kernel
 def average_table(laws: Array, levels: Array, table: Array) -> Array:
     """Average the row of `table` at each level under its law, which need not be normalised."""
-    means, count = np.empty(len(levels), np.float32), laws.shape[1]
+    means, products = np.empty(len(levels), np.float32), np.empty(laws.shape[2], np.float32)
     for time in range(len(levels)):
         total = np.float32(0)
-        for fast in range(count):
-            total += sum_lanes(load_nodes(laws, time * count + fast))
-        means[time] = sum_lanes(_pool_products(laws, time, table, levels[time])) / total
+        for fast in range(laws.shape[1]):
+            total += _sum_nodes(laws[time, fast])
+        means[time] = _pool_products(laws[time], table[levels[time]], products) / total
     return means
