@@ -8,7 +8,7 @@ import numpy as np
 from samples import simulate_paths
 
 from driftvol import fit_drift
-from driftvol.api.drift_fit import DriftFit
+from driftvol.api.drift.fit import DriftFit
 from driftvol.datasets.trajectories import Trajectories
 from driftvol.registry import ESTIMATORS
 from driftvol.study.peers.drift import fit_sfi_polynomial

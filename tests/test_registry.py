@@ -61,6 +61,9 @@ def test_a_new_estimator_is_one_module_and_one_registry_line(tmp_path):
     line = '"poly": Entry("drift.polynomial:PolynomialEstimator"),\n'
     registry = package / "registry.py"
     registry.write_text(registry.read_text().replace('"nw-pco":', f'{line}"nw-pco":'))
+    # Without a tag, its result would be tabulated as a plugin's is.
+    line, tags = '"drift/poly": "drift.polynomial:PolynomialResult",', package / "storage/tags.py"
+    tags.write_text(tags.read_text().replace('"log":', f'{line}"log":'))
 
     def run_python(*arguments):
         environment = os.environ | {"PYTHONPATH": str(package.parent)}

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from samples import simulate_paths
 
-from driftvol import InputError, fit_drift, load_fit, storage
+from driftvol import InputError, fit_drift, load_fit
+from driftvol.storage import archive
 
 
 @pytest.fixture(scope="module")
@@ -33,15 +34,16 @@ def test_a_truncated_or_corrupted_file_never_gives_other_numbers(saved_file, tmp
 
 def test_a_newer_format_is_named(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(storage, "FORMAT_VERSION", 99)
+        patch.setattr(archive, "FORMAT_VERSION", 99)
         fit_drift(simulate_paths(count=20), 0.1).save(tmp_path / "fit")
     with pytest.raises(InputError, match=r"format version 99.*upgrade"):
         load_fit(tmp_path / "fit")
 
 
 @pytest.mark.parametrize("name", ["pathlib:Path", "driftvol.storage:Path", "driftvol.absent:Fit"])
-def test_a_file_can_name_only_storable_classes(tmp_path, name):
-    manifest = json.dumps({"format_version": 1, "root": {"class": name, "fields": {}}})
+@pytest.mark.parametrize(("version", "key"), [(1, "class"), (2, "tag")])
+def test_a_file_can_name_only_storable_classes(tmp_path, name, version, key):
+    manifest = json.dumps({"format_version": version, "root": {key: name, "fields": {}}})
     np.savez(tmp_path / "fit.npz", driftvol=np.frombuffer(manifest.encode(), np.uint8))
     with pytest.raises(InputError, match="is not a saved fit: "):
         load_fit(tmp_path / "fit.npz")

@@ -12,7 +12,7 @@ from samples import assert_close, simulate_paths
 
 from driftvol import Estimate, InputError, fit_drift, fit_drift_by_group, load_fit
 from driftvol.datasets.trajectories import Trajectories
-from driftvol.drift.gp.estimator import GaussianProcessEstimator
+from driftvol.drift.estimator import GaussianProcessEstimator
 from driftvol.drift.kernel.estimator import LoocvEstimator
 from driftvol.drift.result import DriftResult
 from driftvol.drift.support import Support
@@ -47,6 +47,7 @@ def assert_round_trip(fit, path):
     assert loaded.to_dict() == fit.to_dict()
     assert loaded.summary() == fit.summary()
     pd.testing.assert_frame_equal(loaded.to_frame(), fit.to_frame(), check_exact=True)
+    np.testing.assert_array_equal(render_pixels(loaded), render_pixels(fit))
     return loaded
 
 
@@ -58,7 +59,6 @@ def test_a_loaded_fit_equals_the_original(method, tmp_path):
     )
     loaded = assert_round_trip(fit, tmp_path / "fit.npz")
     np.testing.assert_array_equal(evaluate_curves(loaded), evaluate_curves(fit))
-    np.testing.assert_array_equal(render_pixels(loaded), render_pixels(fit))
     assert (loaded.bandwidth, list(loaded.selections)) == (fit.bandwidth, list(fit.selections))
 
 
@@ -66,7 +66,6 @@ def test_loaded_groups_equal_the_originals(tmp_path):
     fits = fit_groups()
     loaded = assert_round_trip(fits, tmp_path / "fit.npz")
     assert list(loaded) == list(fits)
-    np.testing.assert_array_equal(render_pixels(loaded), render_pixels(fits))
     for label, fit in fits.items():
         np.testing.assert_array_equal(evaluate_curves(loaded[label]), evaluate_curves(fit))
 

@@ -100,11 +100,10 @@ def test_bands_cover_and_are_narrow(method, scheme, substeps):
         data = simulate_paths("model4", substeps=substeps, seed=seed)
         fit = fit_drift(data, 0.1, method=method, scheme=scheme)
         lower, upper = fit.band(x)
-        truth = MODELS["model4"].drift(x)
+        truth, simultaneous = MODELS["model4"].drift(x), fit.band(x, simultaneous=True)
+        assert np.all(simultaneous[0] < lower) and np.all(upper < simultaneous[1])
         covered.append((lower <= truth) & (truth <= upper))
         ratios.append([np.mean((upper - lower) ** 2), np.mean((fit(x) - truth) ** 2)])
-    simultaneous = fit.band(x, simultaneous=True)
-    assert np.all(simultaneous[0] < lower) and np.all(upper < simultaneous[1])
     width, deviation = np.sqrt(np.mean(ratios, axis=0))
     assert np.mean(covered) > 0.9
     assert width < 1.6 * 2 * 1.96 * deviation

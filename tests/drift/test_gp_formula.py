@@ -10,7 +10,7 @@ from samples import assert_close, simulate_paths, simulate_ragged_paths
 
 from driftvol import DriftModel, fit_drift
 from driftvol.datasets.trajectories import Trajectories
-from driftvol.drift.gp.estimator import GaussianProcessEstimator
+from driftvol.drift.estimator import GaussianProcessEstimator
 from driftvol.drift.gp.priors import Priors
 from driftvol.drift.transitions.schemes import EulerScheme, TrapezoidScheme
 
@@ -37,7 +37,7 @@ def test_default_estimate_equals_its_formula(case, scheme):
     durations = np.where(np.diff(path), np.nan, np.diff(np.concatenate(times)))
     dataset = Trajectories(np.concatenate(paths)[:, None], path, durations)
     region = GaussianProcessEstimator(scheme, case == "noisy").fit(dataset).main_region
-    basis, solution = region.drift.basis, region.solution
+    basis, solution = region.drift.basis, region.system
     assert region.increment_count == len(steps[0])
     assert region.feature_count or case != "feature"
 
@@ -46,7 +46,7 @@ def test_default_estimate_equals_its_formula(case, scheme):
         [priors.linear_factor, solution.posterior.prior_factor[:, 2 : 2 + feature_columns]]
     )
     score, jacobian, covariance = build_estimating_equations(steps, solution.state)
-    correlation, z_score = region.autocorrelation.values[0], region.autocorrelation.z_scores[0]
+    correlation, z_score = region.autocorrelation[:, 0]
     if z_score > 2.5:
         covariance *= (1 + correlation) / (1 - correlation)
     mean, covariance = average_posteriors(

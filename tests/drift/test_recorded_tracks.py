@@ -5,7 +5,7 @@ from scipy.stats import truncnorm
 from track_samples import add_noise, assert_within, censor_exits, simulate_blurred_ou, simulate_ou
 
 from driftvol import DriftModel, InputError, fit_drift
-from driftvol.drift.diagnostics import find_fixed_points
+from driftvol.drift.analysis.fixed_points import find_fixed_points
 from driftvol.drift.measurement import compute_truncated_moments
 
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from driftvol.api.drift_input import read_trajectories
-from driftvol.api.volatility_input import read_return_series
+from driftvol.api.drift.input import read_trajectories
+from driftvol.api.volatility.input import read_return_series
 from driftvol.datasets.preprocessing_log import PreprocessingLog
 from driftvol.io.options import PriceOptions, TrackOptions
 

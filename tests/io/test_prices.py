@@ -4,7 +4,7 @@ import pytest
 from samples import simulate_returns
 
 from driftvol import fit_volatility
-from driftvol.api.volatility_input import read_return_series
+from driftvol.api.volatility.input import read_return_series
 from driftvol.datasets.preprocessing_log import PreprocessingLog
 from driftvol.io.options import PriceOptions
 

@@ -15,8 +15,8 @@ from driftvol.datasets.return_series import ReturnSeries
 from driftvol.models import markets
 from driftvol.volatility.state_space import fitting, likelihood
 from driftvol.volatility.state_space.diagnostics import check_transforms
+from driftvol.volatility.state_space.dynamics import simulate_return_sums
 from driftvol.volatility.state_space.estimator import StateSpaceEstimator
-from driftvol.volatility.state_space.forecasting import simulate_return_sums
 
 DT = 1e-4
 
@@ -186,7 +186,7 @@ def test_forecasts_revert_to_the_stationary_law():
 
 def test_tail_risk_agrees_with_simulation():
     fit = fit_leverage_sample()[0]
-    series = fit._state.result.series[0]
+    series = fit._result.dynamics[0]
     sums = simulate_return_sums(series.model, series.next_law, 1)
     losses = -(series.observations.centre + series.observations.scale * sums)
     limit = np.quantile(losses, 0.99)
@@ -231,7 +231,9 @@ def test_a_gap_lets_volatility_move():
     (series,) = (
         StateSpaceEstimator().fit(ReturnSeries(returns[:, None], DT, ("a",), gaps=gaps)).series
     )
-    _, lower, upper = series.smoother.summarise_steps(np.array([499, 539]), 0.95, [False])[0]
+    _, lower, upper = series.dynamics.smoother.summarise_steps(np.array([499, 539]), 0.95, [False])[
+        0
+    ]
     assert series.observations.locate_rows()[1][500] == 540
     assert (upper - lower)[1] > 1.3 * (upper - lower)[0]
 
@@ -269,7 +271,7 @@ def test_bad_arguments_name_their_cause(method, arguments, cause):
 
 
 def test_other_methods_refuse_answers_by_date():
-    with pytest.raises(ValueError, match="needs the method state-space"):
+    with pytest.raises(ValueError, match="needs a method with dynamics, such as state-space"):
         fit_volatility(simulate_returns(), 0.01, method="likelihood").smooth_volatility()
 
 

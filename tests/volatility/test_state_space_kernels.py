@@ -11,12 +11,12 @@ from driftvol.volatility.state_space.emission import EmissionLaw
 from driftvol.volatility.state_space.grid import Grid
 from driftvol.volatility.state_space.likelihood import score_blocks, score_returns
 from driftvol.volatility.state_space.model import Model
-from driftvol.volatility.state_space.observations import quantise_returns
+from driftvol.volatility.state_space.quantiser import Quantiser
 from driftvol.volatility.state_space.score_kernel import compute_scores
 
 RETURNS = np.random.default_rng(0).standard_t(4, 200) * np.repeat([0.5, 2, 1, 0.7], 50)
 RETURNS[[5, 6, 90]] = np.nan, np.nan, 14
-LEVELS, LEVEL_VALUES = quantise_returns(RETURNS)
+LEVELS, LEVEL_VALUES = Quantiser().quantise_returns(RETURNS)
 
 
 def build_model(fast_variance):
@@ -27,15 +27,20 @@ def build_model(fast_variance):
 
 def run_dense_recursions(model):
     """Return the log-likelihood, and the filtered and smoothed laws of the flattened state."""
-    variances, stationary = np.exp(model.log_variances).ravel(), model.redraw_law.ravel()
+    variances, stationary = (
+        np.exp(model.log_variances).ravel(),
+        model.markov_model.redraw_law.ravel(),
+    )
     precision, tilt, power = model._step_constants
     moves = np.arange(40) - np.arange(40)[:, None]
     matrices = []
-    for level, shocks in zip(LEVELS, model.compute_shocks(LEVEL_VALUES[LEVELS]), strict=True):
+    for level, shocks in zip(
+        LEVELS, model.markov_model.compute_shocks(LEVEL_VALUES[LEVELS, None]), strict=True
+    ):
         slow = np.exp(
             tilt * shocks[:, None] * moves - precision * moves**2 + power * model.log_mass
         )
-        matrix = np.kron(model.fast_transition, slow / slow.sum(axis=1, keepdims=True))
+        matrix = np.kron(model.markov_model.fast_transition, slow / slow.sum(axis=1, keepdims=True))
         matrix += model.redraw_probability * (stationary - matrix)
         density = sum(model.emission_law.compute_densities(LEVEL_VALUES[level], variances))
         matrices.append((density if level else np.ones_like(density))[:, None] * matrix)
@@ -67,7 +72,7 @@ def test_smoothed_counts_give_the_sum_of_the_scores(fast_variance):
     model = build_model(fast_variance)
     tables, chain = (
         model.build_score_tables(LEVEL_VALUES),
-        smoothing.Smoother(model, LEVELS, LEVEL_VALUES).chain,
+        smoothing.Smoother(model.markov_model, LEVELS, LEVEL_VALUES).chain,
     )
     log_likelihood, expected = score_returns(LEVELS, tables)
     actual, scores = score_blocks(LEVELS, tables, chain, 64)
@@ -81,7 +86,10 @@ def test_filter_and_smoother_agree_with_the_dense_ones_across_chunks(fast_varian
     monkeypatch.setattr(smoothing, "CHUNK_SIZE", 64)
     monkeypatch.setattr(smoothing, "OVERLAP", 100)
     model = build_model(fast_variance)
-    smoother, values = smoothing.Smoother(model, LEVELS, LEVEL_VALUES), model.log_variances.ravel()
+    smoother, values = (
+        smoothing.Smoother(model.markov_model, LEVELS, LEVEL_VALUES),
+        model.log_variances.ravel(),
+    )
     _, filtered, smoothed = run_dense_recursions(model)
     summaries = smoother.summarise_steps(np.arange(200), 0.9, [False, True])
     for laws, (mean, lower, upper) in zip((filtered, smoothed), summaries, strict=True):
@@ -108,7 +116,7 @@ def test_symmetric_shocks_are_student_t_with_unit_variance():
     parameters = np.zeros(index.PARAMETER_COUNT)
     parameters[[index.TAIL, index.LOG_JUMP_PROBABILITY]] = 0.2, -30
     x = np.linspace(-6, 6, 13)
-    density, _ = EmissionLaw(parameters).compute_densities(x, np.ones(1))
+    density, _ = EmissionLaw.from_parameters(parameters).compute_densities(x, np.ones(1))
     np.testing.assert_allclose(density, stats.t.pdf(x, 5, scale=np.sqrt(3 / 5)))
 
 

@@ -7,11 +7,10 @@ from samples import assert_close, simulate_returns
 from scipy.interpolate import RegularGridInterpolator
 from scipy.stats import norm
 
-from driftvol import Estimate, InputError, VolatilityFit, fit_volatility, load_fit
-from driftvol.datasets.preprocessing_log import PreprocessingLog
+from driftvol import Estimate, InputError, fit_volatility, load_fit
 from driftvol.datasets.return_series import ReturnSeries
 from driftvol.estimator import Estimator
-from driftvol.numerics.grids import interpolate_grid
+from driftvol.numerics.grids import build_cubic_interpolator, interpolate_grid
 from driftvol.volatility.likelihood.estimator import LikelihoodEstimator
 from driftvol.volatility.mellin.estimator import MellinEstimator, parse_cutoff
 from driftvol.volatility.result import DensityResult
@@ -48,9 +47,7 @@ class ConstantEstimator(Estimator):
 
 
 def wrap_result(result, dimension):
-    series, log = ReturnSeries.from_array(DATA[:, :dimension], 0.01), PreprocessingLog()
-    estimator = ConstantEstimator(result)
-    return VolatilityFit.from_result(estimator, result, series, method="x", log=log, unit="period")
+    return fit_volatility(DATA[:, :dimension], 0.01, method=ConstantEstimator(result))
 
 
 @pytest.mark.parametrize("estimator", [LikelihoodEstimator(), MellinEstimator()])
@@ -98,7 +95,7 @@ def test_result_with_only_a_density_is_tabulated(result, dimension, tmp_path):
     assert_close(fit.pdf(points), evaluate_standard_normal(np.log(points)) / points.prod(axis=1))
     assert fit.quantile(0.9, series=0) == pytest.approx(np.exp(norm.ppf(0.9)), rel=0.01)
     assert np.isnan(fit.band(points)).all()
-    assert fit.plot(Figure()).axes[0].get_title() == "Density (x)"
+    assert fit.plot(Figure()).axes[0].get_title() == "Density (ConstantEstimator)"
 
 
 def test_plugin_band_parameters_and_convergence_are_kept():
@@ -131,6 +128,12 @@ def test_interpolation_equals_scipy():
     table, points = rng.normal(size=(7, 9)), rng.normal(size=(100, 2))
     expected = RegularGridInterpolator(axes, table, bounds_error=False, fill_value=0)(points)
     assert_close(interpolate_grid(axes, table, points), expected, 1e-12)
+
+
+def test_cubic_interpolation_is_exact_for_a_cubic_and_constant_outside():
+    axis, x = np.linspace(-1, 2, 9), np.random.default_rng(0).uniform(-2, 3, 50)
+    cubic = np.polynomial.Polynomial([1, -2, 0.5, 3])
+    assert_close(build_cubic_interpolator(axis, x) @ cubic(axis), cubic(x.clip(-1, 2)), 1e-12)
 
 
 @pytest.mark.parametrize("options", [{}, {"c": 1.2}])

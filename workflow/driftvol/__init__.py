@@ -3,14 +3,13 @@
 # Lazy, so that `driftvol --help` and each job load only what they need.
 lazy from importlib.metadata import version as _version
 
-lazy from driftvol.api.density import fit_density
-lazy from driftvol.api.density_fit import DensityFit
-lazy from driftvol.api.drift import fit_drift, fit_drift_by_group
-lazy from driftvol.api.drift_fit import DriftFit
+lazy from driftvol.api.density.fit import DensityFit
+lazy from driftvol.api.density.function import fit_density
+lazy from driftvol.api.drift.fit import DriftFit, VectorFit
+lazy from driftvol.api.drift.functions import fit_drift, fit_drift_by_group
 lazy from driftvol.api.fit import load_fit
-lazy from driftvol.api.vector_fit import VectorFit
-lazy from driftvol.api.volatility import fit_volatility
-lazy from driftvol.api.volatility_fit import VolatilityFit
+lazy from driftvol.api.volatility.fit import VolatilityFit
+lazy from driftvol.api.volatility.function import fit_volatility
 lazy from driftvol.errors import InputError
 lazy from driftvol.estimator import Estimator
 lazy from driftvol.models.diffusion import DriftModel

@@ -1,18 +1,17 @@
 """The interface that every estimator and every result has."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any, ClassVar
 
+from driftvol.numerics.arrays import Array
 from driftvol.storage import Storable
 
 
 class Result(Storable):
     """What an estimator returns: a frozen dataclass of arrays, without the raw data."""
 
-    @property
-    def converged(self) -> bool:
-        """Whether every iteration met its tolerance. True for a fit that does not iterate."""
-        return True
+    converged: bool = True  # whether every iteration, if there is any, met its tolerance
 
     @property
     def parameters(self) -> dict[str, float]:
@@ -42,3 +41,11 @@ class Estimator[Dataset, Fitted](ABC):
         This is a separate step because it can cost several times as much as `fit`.
         """
         return result
+
+
+def unpack_estimate(estimate: Any) -> tuple[Callable[[Array], Array], dict[str, float], bool]:
+    """Return the curve, the parameters and the convergence flag of a plugin's return value."""
+    parameters = getattr(estimate, "parameters", {})
+    numbers = {str(name): float(value) for name, value in parameters.items()}
+    curve = estimate if callable(estimate) else estimate.curve
+    return curve, numbers, bool(getattr(estimate, "converged", True))

@@ -3,11 +3,25 @@
 import csv
 import math
 import os
+import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile
+
+# What np.load and json raise on a truncated or corrupted archive.
+CORRUPTION_ERRORS = (
+    BadZipFile,
+    EOFError,
+    KeyError,
+    NotImplementedError,
+    OSError,
+    RuntimeError,
+    ValueError,
+    zlib.error,
+)
 
 
 @contextmanager

@@ -83,7 +83,7 @@ _MELLIN = "volatility.mellin.estimator:MellinEstimator"
 # first that has them all.
 ESTIMATORS: dict[Kind, dict[str, Entry]] = {
     "drift": {
-        "gp": Entry("drift.gp.estimator:GaussianProcessEstimator"),
+        "gp": Entry("drift.estimator:GaussianProcessEstimator"),
         "nw-loocv": Entry("drift.kernel.estimator:LoocvEstimator"),
         "nw-pco": Entry("drift.kernel.estimator:PcoEstimator"),
         "nw-oracle": Entry("study.oracles.drift:BandwidthOracle", study_only=True),

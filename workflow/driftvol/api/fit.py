@@ -1,9 +1,9 @@
-"""The base class of the fit objects, making a result storable, and loading a saved fit."""
+"""The base class of the fit objects, and loading a saved fit."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from inspect import isfunction
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 lazy import pandas as pd
 lazy from matplotlib import pyplot
@@ -11,31 +11,37 @@ lazy from matplotlib.axes import Axes
 lazy from matplotlib.figure import Figure
 
 from driftvol.errors import InputError, require_one_of
-from driftvol.plugins.methods import Estimate
-from driftvol.storage import Storable, read_archive, write_archive
+from driftvol.numerics.threads import limit_blas_threads
+from driftvol.storage import Storable
+from driftvol.storage.archive import read_archive, write_archive
 lazy from driftvol.plotting.style import apply_style
 
 SUMMARY_FORMAT_VERSION = 1  # of to_dict(), and so of summary.json
 
 
-class FitState(Storable, ABC):
-    """Everything that a fit needs to evaluate, summarise and plot: what `save` writes."""
+def _limit_public_members[T: type](cls: T) -> T:
+    """Run each public method and property that `cls` defines with one BLAS thread."""
+    for name, member in list(vars(cls).items()):
+        if name == "__call__" or not name.startswith("_"):
+            if isfunction(member):
+                setattr(cls, name, limit_blas_threads()(member))
+            elif isinstance(member, property) and member.fget:
+                setattr(cls, name, member.getter(limit_blas_threads()(member.fget)))
+    return cls
 
+
+@_limit_public_members
+class Fit(Storable, ABC):
+    """An estimator's result, with the log of its data and ways to inspect it."""
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        _limit_public_members(cls)
+
+    @property
     @abstractmethod
-    def create_fit(self) -> Fit:
-        """Create the fit object that has this state."""
-
-
-class Fit(ABC):
-    """An estimator's result, with the log of its data and ways to inspect it.
-
-    Attributes
-    ----------
-    panels : tuple of str
-        The names that `plot_panel` accepts. The first is the default.
-    """
-
-    panels: ClassVar[tuple[str, ...]]
+    def panels(self) -> tuple[str, ...]:
+        """The names that `plot_panel` accepts. The first is the default."""
 
     @property
     @abstractmethod
@@ -66,7 +72,7 @@ class Fit(ABC):
         path : str or Path
             By convention it ends in `.npz`. An existing file is replaced atomically.
         """
-        write_archive(self._get_state(), path)
+        write_archive(self, path)
 
     def plot(self, figure: Figure | None = None) -> Figure:
         """Draw every panel.
@@ -119,9 +125,6 @@ class Fit(ABC):
         return axes
 
     @abstractmethod
-    def _get_state(self) -> FitState: ...
-
-    @abstractmethod
     def _draw_figure(self, figure: Figure) -> None: ...
 
     @abstractmethod
@@ -133,13 +136,17 @@ class Fit(ABC):
     __repr__ = __str__
 
 
-def tabulate_result[T](result: Any, from_curve: Callable[..., T], domain: object) -> T:
-    """Apply `from_curve` to the curve of a `result` that cannot be saved, such as a plugin's."""
-    curve = result.curve if isinstance(result, Estimate) else result
-    parameters, converged = getattr(result, "parameters", {}), getattr(result, "converged", True)
-    return from_curve(curve, domain, parameters, converged)
+def format_closing_lines(summary: dict[str, Any]) -> list[str]:
+    """Format the keys `converged`, `left_out` and `notes` of a fit's `to_dict()`."""
+    lines = []
+    if not summary["converged"]:
+        lines.append("The fit did not converge: the estimate and its bands may be inaccurate.")
+    if counts := [f"{reason}: {count:,}" for reason, count in summary["left_out"].items()]:
+        lines.append(f"Left out: {', '.join(counts)}.")
+    return lines + summary["notes"]
 
 
+@limit_blas_threads()
 def load_fit(path: str | Path) -> Any:
     """Load a fit that `fit.save` or a command wrote. No code in the file is run.
 
@@ -157,7 +164,7 @@ def load_fit(path: str | Path) -> Any:
     InputError
         If the file is damaged, is not a saved fit, or has a newer format version.
     """
-    state = read_archive(path)
-    if not isinstance(state, FitState):
+    fit = read_archive(path)
+    if not isinstance(fit, Fit):
         raise InputError(f"{path} is not a saved fit")
-    return state.create_fit()
+    return fit

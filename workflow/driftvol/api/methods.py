@@ -1,6 +1,6 @@
 """From a method's name and keyword options to an estimator."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,9 @@ type PluginFiles = str | Path | Iterable[str | Path]
 def list_methods(kind: Kind, plugins: PluginFiles = ()) -> dict[str, Entry]:
     """List the entries that the fit functions and commands offer, the default first."""
     registry = Registry([plugins] if isinstance(plugins, str | Path) else plugins)
-    return {name: each for name, each in registry.estimators[kind].items() if not each.study_only}
+    return {
+        name: entry for name, entry in registry.estimators[kind].items() if not entry.study_only
+    }
 
 
 def create_estimator(
@@ -56,14 +58,19 @@ def create_estimator(
         instance: Any = method
         return name, replace(instance, **options)
     if method is None:
-        accepting = (name for name in entries if options.keys() <= _list_fields(entries[name]))
-        method = next(accepting, next(iter(entries)))
+        method = select_method(entries, options.keys())
     require_one_of(method, entries, "method")
     entry = entries[method]
     if not entry.is_available:
         raise InputError(f"the method {method} needs {entry.requires}, which is not installed")
     _require_options(method, _list_fields(entry), options, entries)
     return method, entry.load()(**entry.options, **options)
+
+
+def select_method(entries: Mapping[str, Entry], options: Set[str]) -> str:
+    """Select the first of `entries` that has all of `options`, or else the first."""
+    accepting = (name for name, entry in entries.items() if options <= _list_fields(entry))
+    return next(accepting, next(iter(entries)))
 
 
 def _list_fields(entry: Entry) -> set[str]:

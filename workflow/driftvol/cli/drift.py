@@ -8,7 +8,7 @@ from typing import Any
 from driftvol.cli.arguments import add_file_arguments, add_method_arguments, add_option_arguments
 from driftvol.cli.output import require_output_directory, write_results
 from driftvol.io.options import TrackOptions
-lazy from driftvol.api.drift import fit_drift, fit_drift_by_group
+lazy from driftvol.api.drift.functions import fit_drift, fit_drift_by_group
 
 
 def add_arguments(parser: ArgumentParser, arguments: Sequence[str]) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from driftvol.api.volatility import ReportOptions, fit_volatility
+from driftvol.api.volatility.function import ReportOptions, fit_volatility
 from driftvol.cli.arguments import add_file_arguments, add_method_arguments, add_option_arguments
 from driftvol.cli.output import require_output_directory, write_results
 from driftvol.io.options import PriceOptions

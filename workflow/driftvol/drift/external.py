@@ -1,6 +1,6 @@
 """Storable results for curves that have no bands, or that cannot be saved, such as a plugin's."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -29,22 +29,22 @@ class TabulatedResult(DriftResult):
         The curve's own 95% limits minus `values`. They are scaled as Gaussian to other levels,
         and treated as independent in a simultaneous band.
     recorded_parameters : dict of str to float
-    has_converged : bool
+    converged : bool
     """
 
     nodes: Array
     values: Array
     band_offsets: Array | None
     recorded_parameters: dict[str, float]
-    has_converged: bool
+    converged: bool
 
     @classmethod
     def from_curve(
         cls,
         curve: Callable[[Array], Array],
-        support: Support,
-        parameters: Mapping[str, float],
+        parameters: dict[str, float],
         converged: bool,
+        support: Support,
     ) -> Self:
         """Tabulate `curve`, and its `band` if it has one, over `support.full_range`."""
         (minimum, maximum), (low, high) = support.full_range, support.central_range
@@ -67,8 +67,7 @@ class TabulatedResult(DriftResult):
                 f"the method's drift or band is not finite at x = {nodes[~finite][0]:g}, within "
                 f"the range of the data ({minimum:g} to {maximum:g})"
             )
-        numbers = {str(name): float(value) for name, value in parameters.items()}
-        return cls(nodes, values, offsets, numbers, bool(converged))
+        return cls(nodes, values, offsets, parameters, converged)
 
     def __call__(self, x: Array) -> Array:
         return make_interp_spline(self.nodes, self.values, k=1)(x)
@@ -84,10 +83,6 @@ class TabulatedResult(DriftResult):
     def band(self, x: Array, level: float = 0.95, simultaneous: bool = False) -> Array:
         critical_value = self.compute_critical_value(x, level, simultaneous)
         return self(x) + critical_value * self._interpolate_offsets(x)
-
-    @property
-    def converged(self) -> bool:
-        return self.has_converged
 
     @property
     def parameters(self) -> dict[str, float]:
@@ -120,7 +115,7 @@ class ReferenceBandResult(DriftResult):
         return ReferenceBandResult(self.result, self.reference.conservative)
 
     @property
-    def converged(self) -> bool:
+    def converged(self) -> bool:  # type: ignore[override]
         return self.result.converged
 
     @property

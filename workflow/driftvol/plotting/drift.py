@@ -57,8 +57,8 @@ def draw_panel(axes: Axes, panel: str, fit: PlottedFit, colour: Any) -> None:
 
 
 def _draw_drift(axes: Axes, fit: PlottedFit, colour: Any) -> None:
-    table, summary, x = fit.table, fit.summary, fit.table["x"]
-    get_label, previous_limits = fit.name_artist, axes.get_ylim() if axes.has_data() else ()
+    table, summary, x = fit.analysis.table, fit.summary, fit.analysis.table["x"]
+    get_label, previous_limits = fit.get_artist_label, axes.get_ylim() if axes.has_data() else ()
     dense = np.where(table["sparse"], np.nan, table["drift"])
     axes.plot(x, dense, color=colour, label=fit.legend_label or "estimate")
     if table["sparse"].any():
@@ -68,7 +68,7 @@ def _draw_drift(axes: Axes, fit: PlottedFit, colour: Any) -> None:
         _draw_band(axes, table, "simultaneous_", colour, SIMULTANEOUS_ALPHA, "95% simultaneous")
         _draw_mean_steps(axes, fit)
     _draw_fixed_points(axes, fit, colour)
-    shown = np.concatenate([table["drift"], fit.steps.rates, [0]])
+    shown = np.concatenate([table["drift"], fit.check.observed_steps.rates, [0]])
     low, high = np.nanmin(shown), np.nanmax(shown)
     margin = MAX_BAND_EXTENT * (high - low)
     has_sign = (table["lower"] > 0).any() or (table["upper"] < 0).any()
@@ -84,7 +84,7 @@ def _draw_drift(axes: Axes, fit: PlottedFit, colour: Any) -> None:
 
 def _draw_mean_steps(axes: Axes, fit: PlottedFit) -> None:
     """Draw the binned data. At a finite step their mean is not the drift, but the dashed line."""
-    steps, simulated = fit.steps, fit.check.simulated_steps
+    steps, simulated = fit.check.observed_steps, fit.check.simulated_steps
     style: Any = {"color": "black", "linewidth": 0.7}
     label = "data: mean step / time"
     axes.errorbar(steps.states, steps.rates, steps.rate_errors, fmt=".", ms=4, label=label, **style)
@@ -103,7 +103,7 @@ def _draw_fixed_points(axes: Axes, fit: PlottedFit, colour: Any) -> None:
         zeros.setdefault(list(styles)[index], []).append(point["x"])
     for name, x in zeros.items():
         style: Any = styles[name] | {"color": colour, "linestyle": "none", "zorder": 3}
-        axes.plot(x, np.zeros(len(x)), label=fit.name_artist(name), **style)
+        axes.plot(x, np.zeros(len(x)), label=fit.get_artist_label(name), **style)
 
 
 def _format_rate_label(fit: PlottedFit) -> str:
@@ -111,7 +111,7 @@ def _format_rate_label(fit: PlottedFit) -> str:
 
 
 def _draw_diffusion(axes: Axes, fit: PlottedFit, colour: Any) -> None:
-    table, previous_top = fit.table, axes.get_ylim()[1] if axes.has_data() else 0
+    table, previous_top = fit.analysis.table, axes.get_ylim()[1] if axes.has_data() else 0
     axes.plot(table["x"], table["diffusion"], color=colour, label=fit.legend_label)
     _draw_band(axes, table, "diffusion_", colour, POINTWISE_ALPHA, None)
     band_top, estimate_top = table["diffusion_upper"].max(), table["diffusion"].max()

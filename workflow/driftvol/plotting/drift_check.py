@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from driftvol.drift.check.model_check import Z_SCORE_LIMIT
 from driftvol.plotting.drift_axes import PlottedFit, set_default_labels, set_state_axis
 from driftvol.plotting.style import MEDIAN, MUTED
 
@@ -20,12 +19,12 @@ _BAR_ID = "driftvol-bar"
 
 def draw_states(axes: Axes, fit: PlottedFit, colour: Any) -> None:
     """Draw the histograms of the data and of the simulations."""
-    data, simulated = fit.steps, fit.check.simulated_steps
+    data, simulated = fit.check.observed_steps, fit.check.simulated_steps
     label: str | None = fit.legend_label or "data"
     axes.stairs(
         data.fractions, data.edges, fill=True, color=colour, alpha=HISTOGRAM_ALPHA, label=label
     )
-    label = fit.name_artist("simulated from the fit")
+    label = fit.get_artist_label("simulated from the fit")
     axes.stairs(simulated.fractions, simulated.edges, baseline=None, color=colour, label=label)
     axes.margins(y=LEGEND_MARGIN)
     set_state_axis(axes, fit)
@@ -34,13 +33,19 @@ def draw_states(axes: Axes, fit: PlottedFit, colour: Any) -> None:
 
 def draw_residuals(axes: Axes, fit: PlottedFit, colour: Any) -> None:
     """Draw the residuals' autocorrelation, with the range that the simulations allow."""
-    observed, mean, deviation = fit.check.autocorrelation
+    observed, mean, half_width = fit.check.autocorrelation
     lags = np.arange(1, len(observed) + 1)
     bars = _draw_grouped_bars(axes, lags, observed, colour, fit.legend_label)
     if fit.label is None:
-        spread = Z_SCORE_LIMIT * deviation
         axes.errorbar(
-            lags, mean, spread, fmt="_", color="black", capsize=3, linewidth=0.8, label="simulated"
+            lags,
+            mean,
+            half_width,
+            fmt="_",
+            color="black",
+            capsize=3,
+            linewidth=0.8,
+            label="simulated",
         )
     axes.axhline(0, color=MUTED, linewidth=0.6)
     limit = max(MIN_CORRELATION_LIMIT, *(HEADROOM * abs(bar.get_height()) for bar in bars))
@@ -70,7 +75,7 @@ def _draw_grouped_bars(
 ) -> list[Any]:
     """Add one fit's bars, and arrange those of all the fits in `axes` side by side."""
     axes.bar(positions, heights, color=colour, label=label, gid=f"{_BAR_ID}-{len(axes.containers)}")
-    bars: list[Any] = [each for each in axes.patches if _BAR_ID in (each.get_gid() or "")]
+    bars: list[Any] = [patch for patch in axes.patches if _BAR_ID in (patch.get_gid() or "")]
     width = BAR_GROUP_WIDTH * len(positions) / len(bars)
     for index, bar in enumerate(bars):
         fit_index, category = divmod(index, len(positions))

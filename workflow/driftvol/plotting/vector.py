@@ -1,6 +1,6 @@
 """The figure of a vector fit, and its panels."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 from itertools import combinations
 from math import ceil, sqrt
 from typing import Any
@@ -10,10 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
 
-from driftvol.drift.result import DriftResult
-from driftvol.drift.vector.analysis import FieldAnalysis
-from driftvol.drift.vector.equations import complete_flow
-from driftvol.drift.vector.result import FieldResult
+from driftvol.drift.vector.result import complete_flow
 from driftvol.numerics.arrays import Array
 from driftvol.numerics.grids import build_grid_points
 from driftvol.plotting.drift_axes import PlottedFit, set_default_labels
@@ -29,38 +26,30 @@ LEGEND_HEADROOM = 1.25
 SPARSE_COLOUR, GROUP_PANEL_SIZE = "#fbf3e4", 4.2
 
 
-@dataclass(frozen=True)
-class PlottedField:
-    """What the panels show of one fit. With a `label`, it may be drawn over other fits."""
-
-    result: DriftResult
-    reference: FieldResult
-    analysis: FieldAnalysis
-    summary: dict[str, Any]
-    label: str | None
-
-    def build_section(self, plane: tuple[int, int], size: int) -> tuple[Array, Array]:
-        """Build a grid in the coordinates `plane`, with the others at their medians.
-
-        Returns its axes (2, size) and its states (size^2, d), in which the first varies fastest.
-        """
-        support = self.analysis.support
-        low, high = support.central_range[:, plane]
-        axes = np.linspace(low, high, size).T
-        states = np.tile(support.centre, (size * size, 1))
-        states[:, plane[::-1]] = build_grid_points([axes[1], axes[0]])
-        return axes, states
-
-    def get_coordinate(self, index: int, label: str | None) -> PlottedFit:
-        """Get what the scalar fit's panels need to show the check of one coordinate."""
-        checked, name = self.analysis.checks[index], self.summary["coordinates"][index]
-        table = {"x": checked.steps.edges}
-        return PlottedFit(table, {"value": name}, checked.steps, checked.check, False, label)
+def draw_figure(figure: Figure, fits: list[PlottedFit]) -> None:
+    """Draw into an empty `figure` every panel of one fit, or the field of each labelled group."""
+    if fits[0].label is None:
+        _draw_all_panels(figure, fits[0])
+    else:
+        _draw_groups(figure, fits)
 
 
-def draw_figure(figure: Figure, fit: PlottedField) -> None:
-    """Draw every panel of `fit` into an empty `figure`. A 3-dimensional field has 3 sections."""
-    dimension = len(fit.analysis.checks)
+def _build_section(fit: PlottedFit, plane: tuple[int, int], size: int) -> tuple[Array, Array]:
+    """Build a grid in the coordinates `plane`, with the others at their medians.
+
+    Returns its axes (2, size) and its states (size^2, d), in which the first varies fastest.
+    """
+    support = fit.analysis.support
+    low, high = support.central_range[:, plane]
+    axes = np.linspace(low, high, size).T
+    states = np.tile(support.centre, (size * size, 1))
+    states[:, plane[::-1]] = build_grid_points([axes[1], axes[0]])
+    return axes, states
+
+
+def _draw_all_panels(figure: Figure, fit: PlottedFit) -> None:
+    """A 3-dimensional field has 3 sections."""
+    dimension = len(fit.summary["coordinates"])
     planes: Any = list(combinations(range(dimension), 2))
     rows: Any = [["drift0", "diffusion", "states0"], ["drift0", "check", "states1"]]
     figure.set_size_inches(12, 5.6 if dimension == 2 else 7)
@@ -73,14 +62,14 @@ def draw_figure(figure: Figure, fit: PlottedField) -> None:
         _draw_field(panels.pop(f"drift{index}"), fit, plane, get_colour(0), has_background=True)
     for name, axes in panels.items():
         if name.startswith("states"):
-            draw_states(axes, fit.get_coordinate(int(name[-1]), None), get_colour(0))
+            draw_states(axes, replace(fit, coordinate=int(name[-1])), get_colour(0))
             axes.set_ylim(0, LEGEND_HEADROOM * axes.get_ylim()[1])
             axes.legend(loc="upper right")
         else:
             draw_panel(axes, name, fit, None)
 
 
-def draw_groups(figure: Figure, fits: list[PlottedField]) -> None:
+def _draw_groups(figure: Figure, fits: list[PlottedFit]) -> None:
     """Draw the field of each of `fits` in its own panel, on common axes."""
     column_count = ceil(sqrt(len(fits)))
     row_count = ceil(len(fits) / column_count)
@@ -94,7 +83,7 @@ def draw_groups(figure: Figure, fits: list[PlottedField]) -> None:
         axes.set_title(f"{escape_label(fit.label)}: {axes.get_title()}")
 
 
-def draw_panel(axes: Axes, panel: str, fit: PlottedField, colour: Any) -> None:
+def draw_panel(axes: Axes, panel: str, fit: PlottedFit, colour: Any) -> None:
     """Draw one `panel` of `fit` over what `axes` contains, in an unused colour if it is None."""
     if panel in ("drift", "diffusion"):
         colour = find_unused_colour(axes) if colour is None else colour
@@ -109,39 +98,41 @@ def draw_panel(axes: Axes, panel: str, fit: PlottedField, colour: Any) -> None:
     draw = draw_check if panel == "check" else draw_residuals
     for index, name in enumerate(fit.summary["coordinates"]):
         label = name if fit.label is None else f"{fit.label}: {name}"
-        draw(axes, fit.get_coordinate(index, label), colour or find_unused_colour(axes))
+        draw(axes, replace(fit, coordinate=index, label=label), colour or find_unused_colour(axes))
     if panel == "check" and fit.label is None and (cause := fit.summary["model_check"]["cause"]):
         axes.set_title(f"Model check failed: {cause}", color=MEDIAN)
     axes.legend(frameon=True)
 
 
 def _draw_field(
-    axes: Axes, fit: PlottedField, plane: tuple[int, int], colour: Any, has_background: bool
+    axes: Axes, fit: PlottedFit, plane: tuple[int, int], colour: Any, has_background: bool
 ) -> None:
     """Draw streamlines where there are data, over their density, and mark the fixed points."""
     support, shape = fit.analysis.support, (GRID_SIZE, GRID_SIZE)
-    grid, states = fit.build_section(plane, GRID_SIZE)
+    grid, states = _build_section(fit, plane, GRID_SIZE)
     sparse = support.is_sparse(states).reshape(shape)
     if has_background:
         density = np.ma.masked_where(sparse, support.compute_density(states).reshape(shape))
         norm = PowerNorm(0.5, 0, DENSITY_HEADROOM**2 * density.filled(0).max() or 1)
         axes.set_facecolor(SPARSE_COLOUR)
         axes.pcolormesh(*grid, density, cmap="Greys", norm=norm, rasterized=True)
-    flow = complete_flow(fit.result(states), states)[:, plane].T.reshape(2, *shape)
+    flow = complete_flow(fit.analysis.result(states), states)[:, plane].T.reshape(2, *shape)
     speed = np.hypot(*(flow / np.ptp(grid, axis=1)[:, None, None])) * ~sparse
     if speed.any():
         widths = np.interp(speed, [0, speed.max()], [MIN_LINE_WIDTH, MAX_LINE_WIDTH])
-        horizontal, vertical = (np.ma.masked_where(sparse, each) for each in flow)
+        horizontal, vertical = (np.ma.masked_where(sparse, component) for component in flow)
         axes.streamplot(
             grid[0], grid[1], horizontal, vertical, color=colour, linewidth=widths, density=1.3
         )
     _mark_fixed_points(axes, fit, plane)
     title = "Flow" if fit.summary["order"] == 2 else "Drift"
     title += f" ({escape_label(fit.summary['method'])})"
-    _label_plane(axes, fit, plane, title + " over the density of the data" * (fit.label is None))
+    _set_plane_labels(
+        axes, fit, plane, title + " over the density of the data" * (fit.label is None)
+    )
 
 
-def _mark_fixed_points(axes: Axes, fit: PlottedField, plane: tuple[int, int]) -> None:
+def _mark_fixed_points(axes: Axes, fit: PlottedFit, plane: tuple[int, int]) -> None:
     support, labels = fit.analysis.support, set()
     for point in fit.summary["fixed_points"]:
         distances = np.abs(point["x"] - support.centre) / np.ptp(support.central_range, axis=0)
@@ -163,33 +154,30 @@ def _mark_fixed_points(axes: Axes, fit: PlottedField, plane: tuple[int, int]) ->
         axes.legend(loc="upper right", frameon=True)
 
 
-def _draw_diffusion(axes: Axes, fit: PlottedField, colour: Any) -> None:
+def _draw_diffusion(axes: Axes, fit: PlottedFit, colour: Any) -> None:
     """Draw ellipses proportional to s; for order 2, a map of s."""
     support, plane = fit.analysis.support, (0, 1)
     if fit.summary["order"] == 2:
-        grid, states = fit.build_section(plane, GRID_SIZE)
-        values = np.sqrt(fit.reference.diffusion(states)[:, 0, 0])
+        grid, states = _build_section(fit, plane, GRID_SIZE)
+        values = np.sqrt(fit.analysis.reference.diffusion(states)[:, 0, 0])
         image = np.ma.masked_where(support.is_sparse(states), values).reshape(GRID_SIZE, -1)
         axes.figure.colorbar(axes.pcolormesh(*grid, image, vmin=0, rasterized=True), ax=axes)
-        _label_plane(axes, fit, plane, "Diffusion s of the velocity")
+        _set_plane_labels(axes, fit, plane, "Diffusion s of the velocity")
         return
-    grid, states = fit.build_section(plane, ELLIPSE_GRID_SIZE)
+    grid, states = _build_section(fit, plane, ELLIPSE_GRID_SIZE)
     states = states[~support.is_sparse(states)]
-    roots = np.linalg.cholesky(fit.reference.diffusion(states)[:, :2, :2])
+    roots = np.linalg.cholesky(fit.analysis.reference.diffusion(states)[:, :2, :2])
     angles = np.linspace(0, 2 * np.pi, ELLIPSE_POINT_COUNT)
     outlines = roots @ np.array([np.cos(angles), np.sin(angles)])
     extent = np.max(outlines / (grid[:, 1:2] - grid[:, :1]), initial=0)
     outlines = states[:, :2, None] + outlines / (2.2 * extent or 1)  # neighbours do not touch
     axes.plot(outlines[:, 0].T, outlines[:, 1].T, color=colour, linewidth=0.8)
     kind = "constant" if fit.summary["constant_diffusion"] else "state-dependent"
-    _label_plane(axes, fit, plane, f"Diffusion s: {kind}")
+    _set_plane_labels(axes, fit, plane, f"Diffusion s: {kind}")
 
 
-def _label_plane(axes: Axes, fit: PlottedField, plane: tuple[int, int], title: str) -> None:
-    names, support = (
-        [escape_label(each) for each in fit.summary["coordinates"]],
-        fit.analysis.support,
-    )
+def _set_plane_labels(axes: Axes, fit: PlottedFit, plane: tuple[int, int], title: str) -> None:
+    names, support = list(map(escape_label, fit.summary["coordinates"])), fit.analysis.support
     centre = support.wrap_states(support.centre)
     for other in set(range(len(names))) - set(plane):
         title = f"{title.partition(' over')[0]}, at {names[other]} = {centre[other]:.3g}"

@@ -65,7 +65,9 @@ class VolatilityPlot:
         grid = figure.add_gridspec(
             len(heights), len(widths), width_ratios=widths, height_ratios=heights
         )
-        density, returns, *rest = (figure.add_subplot(grid[0, each]) for each in range(len(widths)))
+        density, returns, *rest = (
+            figure.add_subplot(grid[0, column]) for column in range(len(widths))
+        )
         if history is not None:
             self.draw_history(figure.add_subplot(grid[1, :]), *history)
         if len(tables) > 2:
@@ -76,7 +78,7 @@ class VolatilityPlot:
         if joint is not None:
             self.draw_joint(rest[0], *joint, filled=True)
             brownian, estimate, *limits = (
-                each[0][1] for each in self.summary["correlations"].values()
+                matrix[0][1] for matrix in self.summary["correlations"].values()
             )
             text = "undetermined" if limits == [-1, 1] else f"{estimate:.2f}"
             if None not in limits and limits != [-1, 1]:
@@ -117,7 +119,7 @@ class VolatilityPlot:
     def draw_correlations(self, axes: Axes) -> None:
         """Draw the correlations of the log-volatilities below the diagonal, Brownian ones above."""
         matrices = {
-            key: np.array(each, float) for key, each in self.summary["correlations"].items()
+            key: np.array(matrix, float) for key, matrix in self.summary["correlations"].items()
         }
         widths = matrices["log_volatility_upper"] - matrices["log_volatility_lower"]
         determined = np.where(widths == 2, np.nan, matrices["log_volatility"])

@@ -11,7 +11,7 @@ from scipy.special import erf
 from driftvol.errors import InputError
 from driftvol.numerics.arrays import Array, as_numbers
 from driftvol.storage import Storable
-from driftvol.volatility.result import GridLaw
+from driftvol.volatility.law import GridLaw
 
 # The asymptotic 5% point of Kolmogorov's statistic for independent data. Dependence increases the
 # true critical value, and fitting to the same data decreases it.
@@ -52,6 +52,49 @@ class ReturnCheck(Storable):
             "failures": list(self.failures),
             "exceedances": [dict(zip(keys, row, strict=True)) for row in rows],
         }
+
+
+@dataclass(frozen=True, eq=False)
+class Jumps(Storable):
+    """The returns that are more likely jumps or bad prices than not, in time order.
+
+    Attributes
+    ----------
+    rows : ndarray of int, shape (m,)
+        Rows of the dataset.
+    returns, probabilities : ndarray, shape (m,)
+    is_reversed : ndarray of bool, shape (m,)
+        Whether a neighbouring return undoes it, as after a single bad price.
+    """
+
+    rows: Array
+    returns: Array
+    probabilities: Array
+    is_reversed: Array
+
+
+@dataclass(frozen=True, eq=False)
+class SeriesDiagnostics(Storable):
+    """What a fit reports of one series beyond its law. None means that the method lacks it.
+
+    Attributes
+    ----------
+    check : ReturnCheck
+    zero_count : int
+        The number of zero returns.
+    history : tuple of two ndarrays, or None
+        m rows of the dataset. Then, in shape (2, 3, m), the smoothed and the filtered volatility at
+        them, each with its 95% limits.
+    jumps : Jumps or None
+    model : dict or None
+        The key `model` of a summary.
+    """
+
+    check: ReturnCheck
+    zero_count: int
+    history: tuple[Array, Array] | None = None
+    jumps: Jumps | None = None
+    model: dict[str, Any] | None = None
 
 
 def check_returns(law: GridLaw, squares: Array, rounding: Array) -> ReturnCheck:

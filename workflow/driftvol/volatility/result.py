@@ -1,99 +1,23 @@
-"""The base class of estimated densities of log V, and laws tabulated on a grid."""
+"""The base class of estimated densities of log V."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from functools import cached_property, reduce
+from collections.abc import Sequence
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
+from driftvol.datasets.preprocessing_log import PreprocessingLog
+from driftvol.datasets.return_series import ReturnSeries
 from driftvol.errors import InputError
 from driftvol.estimator import Result
 from driftvol.numerics.arrays import Array
-from driftvol.numerics.grids import build_grid_points, interpolate_grid
-from driftvol.numerics.threads import limit_blas_threads
-from driftvol.storage import Storable
+from driftvol.numerics.grids import build_grid_points
+from driftvol.volatility.diagnostics import SeriesDiagnostics, check_returns
+from driftvol.volatility.dynamics import VolatilityDynamics
+from driftvol.volatility.law import GridLaw
+from driftvol.volatility.squared_returns import compute_squared_returns
 
-# All chosen during development.
-MAX_UPPER_HALF_WIDTHS = 2  # the upper limit is at most this many half-widths above the estimate
-MIN_TAIL_MASS = 1e-6  # limits of a distribution function are tabulated up to this tail
-MIN_RELATIVE_MASS = 1e-9  # guards a division
-
-
-@dataclass(frozen=True, eq=False)
-class GridLaw(Storable):
-    """A law of log V, given by its masses on a uniform grid.
-
-    Attributes
-    ----------
-    axes : tuple of d ndarrays
-        The nodes of each series.
-    mass : ndarray, with one axis for each of `axes`
-    """
-
-    axes: tuple[Array, ...]
-    mass: Array
-
-    @property
-    def steps(self) -> Array:
-        """The grid spacing, shape (d,)."""
-        return np.array([axis[1] - axis[0] for axis in self.axes])
-
-    def marginal(self, series: int) -> GridLaw:
-        """Return the one-dimensional law of the series with index `series`."""
-        others = tuple(i for i in range(len(self.axes)) if i != series)
-        return GridLaw((self.axes[series],), self.mass.sum(axis=others))
-
-    def pdf(self, points: Array) -> Array:
-        """Interpolate the density at (m, d) `points`. Shape (m,)."""
-        return interpolate_grid(self.axes, self.mass / self.steps.prod(), points)
-
-    @cached_property
-    def points(self) -> Array:
-        """The nodes in the order of `mass.ravel()`, shape (mass.size, d)."""
-        return build_grid_points(self.axes)
-
-    @cached_property
-    def mean(self) -> Array:
-        """The mean of log V, shape (d,)."""
-        with limit_blas_threads():
-            return self.mass.ravel() @ self.points
-
-    @cached_property
-    def covariance(self) -> Array:
-        """The covariance of log V, shape (d, d)."""
-        centred = self.points - self.mean
-        with limit_blas_threads():
-            return (centred.T * self.mass.ravel()) @ centred
-
-    @property
-    def correlation(self) -> float:
-        """The correlation of log V between the first two series."""
-        covariance = self.covariance
-        return float(covariance[0, 1] / np.sqrt(covariance[0, 0] * covariance[1, 1]))
-
-    @cached_property
-    def _cumulative(self) -> tuple[tuple[Array, ...], Array]:
-        edges = tuple(
-            np.append(axis - step / 2, axis[-1] + step / 2)
-            for axis, step in zip(self.axes, self.steps, strict=True)
-        )
-        total = reduce(lambda sums, axis: sums.cumsum(axis), range(self.mass.ndim), self.mass)
-        return edges, np.pad(total, (1, 0))
-
-    def cdf(self, points: Array) -> Array:
-        """Evaluate the distribution function at (m, d) `points`. Shape (m,)."""
-        return np.clip(interpolate_grid(*self._cumulative, points, clamp=True), 0, 1)
-
-    def quantile(self, levels: Array) -> Array:
-        """Compute the quantiles of a one-dimensional law, shaped like `levels`."""
-        (edges,), total = self._cumulative
-        return np.interp(levels, total, edges)
-
-    def sample(self, size: int, rng: np.random.Generator) -> Array:
-        """Draw independent values of log V, shape (size, d)."""
-        nodes = rng.choice(self.points, size, p=self.mass.ravel())
-        return nodes + rng.uniform(-0.5, 0.5, nodes.shape) * self.steps
+MIN_TAIL_MASS = 1e-6  # limits of a cdf are tabulated up to this tail; chosen during development
 
 
 class DensityResult(Result, ABC):
@@ -101,7 +25,14 @@ class DensityResult(Result, ABC):
 
     A subclass must define `__call__`. If it does not define `law`, a fit tabulates it over the
     range of the data. If it does not define `band`, the limits are NaN.
+
+    Attributes
+    ----------
+    dynamics : sequence of VolatilityDynamics
+        One for each series, or none if the method estimates only the stationary law.
     """
+
+    dynamics: Sequence[VolatilityDynamics] = ()
 
     @abstractmethod
     def __call__(self, points: Array) -> Array:
@@ -177,19 +108,45 @@ class DensityResult(Result, ABC):
         limits[:, centre::-1] = np.minimum.accumulate(limits[:, centre::-1], axis=1)
         return law.axes[0][is_inner] + law.steps[0] / 2, limits
 
+    def build_correlations(self, brownian_correlation: float | None) -> Array:
+        """Build the correlations of the Brownian motions and of log V, and the latter's 95% limits.
+
+        The shape is (4, d, d), with NaN where unknown.
+        """
+        dimension = len(self.law.axes)
+        values = [
+            brownian_correlation,
+            self.law.correlation if dimension == 2 else None,
+            None,
+            None,
+        ]
+        return np.where(np.eye(dimension), 1, np.array(values, dtype=float)[:, None, None])
+
+    def describe_sample(
+        self, dataset: ReturnSeries, correlation: float | None, log: PreprocessingLog
+    ) -> tuple[int, float]:
+        """Count in `log` the returns that were left out. `correlation` is the estimator's option.
+
+        Returns the number of times that were used, and the Brownian correlation of a pair.
+        """
+        returns = dataset.compute_once(compute_squared_returns, correlation)
+        log.count_excluded("returns with a missing value", returns.incomplete_count)
+        log.count_excluded("zero returns from times without trading", returns.non_trading_count)
+        return len(returns), returns.correlation
+
+    def diagnose_series(
+        self, dataset: ReturnSeries, correlation: float | None, series: int
+    ) -> SeriesDiagnostics:
+        """Compare the fit with the returns of the series with index `series`."""
+        returns = dataset.compute_once(compute_squared_returns, correlation)
+        law = self.get_marginal(series)
+        check = check_returns(law, returns.squares[series], returns.rounding[series])
+        history = self.dynamics[series].tabulate_history() if self.dynamics else None
+        return SeriesDiagnostics(check, returns.zero_counts[series], history)
+
     def evaluate_on_grid(self, axes: tuple[Array, ...]) -> Array:
         """Evaluate the density on the Cartesian product of `axes`, with one array axis for each."""
         return self(build_grid_points(axes)).reshape([len(axis) for axis in axes])
-
-
-def compute_density_limits(mass: Array, half_width: Array) -> Array:
-    """Convert `half_width` to non-negative limits of `mass`, in a first axis of length 2."""
-    # The error is closest to symmetric on the square-root scale. The delta method overstates
-    # the upper limit where the error is several times the density, so that limit is capped.
-    root = np.sqrt(mass)
-    radius = half_width / (2 * np.sqrt(mass + MIN_RELATIVE_MASS * mass.max()))
-    upper = np.minimum((root + radius) ** 2, mass + MAX_UPPER_HALF_WIDTHS * half_width)
-    return np.array([np.maximum(root - radius, 0) ** 2, upper])
 
 
 def require_uncertainty[T](errors: T | None) -> T:

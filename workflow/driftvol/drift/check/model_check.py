@@ -1,6 +1,7 @@
 """Testing a fit against simulations of itself, and naming the likely cause of a failure."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -25,6 +26,7 @@ MEMORY_DECAY_RATIO = 0.5  # of lag 3 to lag 1; a trend or unequal paths correlat
 SUPPORTING_DISCREPANCY = 0.6  # of the paths, enough to explain a failed autocorrelation
 MIN_TIE_FRACTION = 0.3  # of zero steps, from which the states count as discrete
 
+# Saved fits contain these keys.
 CAUSES = {
     "motion blur": "each position is averaged over an exposure: give its length as `exposure`",
     "inertia": (
@@ -57,17 +59,20 @@ class ModelCheck(Storable):
     cause : str or None
         The key in CAUSES of the likely cause, if a test fails.
     autocorrelation : ndarray, shape (3, lags)
-        Of the residuals: the data's, and the simulations' mean and standard deviation.
-    simulated_steps : BinnedSteps
+        Of the residuals: the data's, and the simulations' mean, and the half-width of their range.
+    observed_steps, simulated_steps : BinnedSteps
     """
 
     discrepancies: dict[str, float]
     cause: str | None
     autocorrelation: Array
+    observed_steps: BinnedSteps
     simulated_steps: BinnedSteps
 
     @classmethod
-    def from_samples(cls, samples: PathSamples, dt: Array, support: Support) -> Self:
+    def from_samples(
+        cls, samples: PathSamples, dt: Array, support: Support, observed_steps: BinnedSteps
+    ) -> Self:
         """Compare the first of `samples` with the others. `dt` (segments, n) are their steps."""
         correlations = samples.compute_residual_autocorrelation()
         lags = _compare(correlations, CORRELATION_TOLERANCE)
@@ -81,14 +86,15 @@ class ModelCheck(Storable):
             "paths": np.maximum(_compare(samples.compute_path_spread(), SPREAD_TOLERANCE), 0),
             "trend": trend,
         }
-        discrepancies = {name: float(np.abs(each).max()) for name, each in tests.items()}
+        discrepancies = {name: float(np.abs(ratios).max()) for name, ratios in tests.items()}
         mean, deviation = correlations[1:].mean(axis=0), correlations[1:].std(axis=0, ddof=1)
         ties = np.mean(np.diff(samples.states[0])[samples.observed[0]] == 0)
         cause = _identify_cause(discrepancies, lags[0], correlations[0] - mean, tails, ties)
         states, observed = samples.states[1:], samples.observed[1:]
         durations = np.broadcast_to(dt, observed.shape)[observed]
         steps = support.bin_steps(states[..., :-1][observed], np.diff(states)[observed], durations)
-        return cls(discrepancies, cause, np.array([correlations[0], mean, deviation]), steps)
+        autocorrelation = np.array([correlations[0], mean, Z_SCORE_LIMIT * deviation])
+        return cls(discrepancies, cause, autocorrelation, observed_steps, steps)
 
     @property
     def failed_tests(self) -> list[str]:
@@ -114,6 +120,15 @@ class ModelCheck(Storable):
             "verdict": self.verdict,
             "discrepancies": dict(self.discrepancies),
         }
+
+
+def combine_checks(checks: Sequence[ModelCheck]) -> ModelCheck:
+    """Return the worst coordinate's check, with each test's largest discrepancy."""
+    worst = max(checks, key=lambda check: max(check.discrepancies.values()))
+    largest = {
+        name: max(check.discrepancies[name] for check in checks) for name in worst.discrepancies
+    }
+    return replace(worst, discrepancies=largest)
 
 
 def _compare(statistics: Array, tolerance: float) -> Array:

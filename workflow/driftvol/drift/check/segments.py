@@ -9,6 +9,8 @@ from driftvol.datasets.increments import Increments
 from driftvol.numerics.arrays import Array
 
 # Limits on time, chosen during development.
+# The first two hold the model check to about a second. A long step needs many sub-steps.
+MAX_CHECKED_STEP_COUNT, MAX_CHECKED_LONG_STEP_COUNT = 25_000, 6_000
 MAX_SEGMENT_LENGTH, MIN_SEGMENT_COUNT = 1000, 20
 LENGTH_QUANTILE = 0.9  # of the lengths of the tracks; longer tracks are cut
 

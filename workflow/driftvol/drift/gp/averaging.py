@@ -9,7 +9,6 @@ from scipy.linalg.lapack import dorgqr, dstebz, dsytrd
 from scipy.special import expit, logsumexp
 
 from driftvol.numerics.arrays import Array
-from driftvol.storage import Storable
 lazy from driftvol.drift.gp import tridiagonal
 
 # All chosen during development.
@@ -28,7 +27,7 @@ _UNIFORM_ODDS = np.ones_like(SIGNAL_TO_NOISE_RATIOS)
 
 
 @dataclass(frozen=True, eq=False)
-class Posterior(Storable):
+class Posterior:
     """The moments of beta, averaged over the priors.
 
     Attributes

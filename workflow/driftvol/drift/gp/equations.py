@@ -12,7 +12,6 @@ from driftvol.drift.measurement import compute_truncated_moments
 from driftvol.drift.transitions.schemes import TransitionScheme
 from driftvol.numerics.arrays import Array
 from driftvol.numerics.recursion import solve_linear_recursion
-from driftvol.storage import Storable
 lazy from driftvol.drift.gp import compiled
 
 # Chosen during development.
@@ -27,7 +26,7 @@ RELATIVE_RIDGE, GLOBAL_RIDGE = 1e-7, 1e-12
 
 
 @dataclass(frozen=True, eq=False)
-class IterationState(Storable):
+class IterationState:
     """The current estimates, with time in units of the median step.
 
     Attributes

@@ -7,8 +7,9 @@ import numpy as np
 from driftvol.datasets.increments import Increments
 from driftvol.drift.gp.averaging import add_prior, compute_plausible_features
 from driftvol.drift.gp.equations import EquationTerms, LocatedIncrements
+from driftvol.drift.gp.linear_system import LinearSystem
 from driftvol.drift.gp.region_data import RegionData
-from driftvol.drift.gp.result import RegionResult, RegionUncertainty, Solution
+from driftvol.drift.gp.result import RegionResult, RegionUncertainty
 from driftvol.drift.gp.reweighting import ReweightingSolver
 from driftvol.drift.gp.scoring import ScoringSolver
 from driftvol.drift.gp.splines import SplineBasis
@@ -50,8 +51,8 @@ def fit_region(
         is_resolved = solver.is_accurate(count=REFERENCE_INCREMENT_COUNT) and not solver.has_noise
         regression = ReweightingSolver(region, EulerScheme(), has_noise)
         regression.run_iteration()
-        is_doubtful = regression.autocorrelation.z_scores[0] > -LONG_STEP_NOISE_Z_SCORE
-        if has_noise is None and regression.has_noise and is_doubtful:
+        is_noise_insignificant = regression.autocorrelation.z_scores[0] > -LONG_STEP_NOISE_Z_SCORE
+        if has_noise is None and regression.has_noise and is_noise_insignificant:
             regression = ReweightingSolver(region, EulerScheme(), has_noise=False)
             regression.run_iteration()
         is_long = regression.noise_variance is None
@@ -100,40 +101,40 @@ def _resolve_noise_option(region: RegionData) -> bool | None:
 
 
 def add_region_uncertainty(result: RegionResult, data: Increments) -> RegionResult:
-    """Replace the solution in `result`, which was fitted to `data`, with its uncertainty."""
-    solution = result.solution
-    if solution is None:
+    """Replace the system in `result`, which was fitted to `data`, with its uncertainty."""
+    system = result.system
+    if system is None:
         return result
     region = RegionData(data, result.drift.basis, Measurement())
-    posterior, output_map, priors = solution.posterior, solution.output_map, region.priors
-    system = solution.design, solution.response
+    posterior, output_map, priors = system.posterior, system.output_map, region.priors
+    equations = system.design, system.response
     # The pointwise band allows for the smoothing of any kink, step or bump that may be present.
     features = compute_plausible_features(
-        *system, priors.linear_factor, priors.drift_factors, priors.local_features
+        *equations, priors.linear_factor, priors.drift_factors, priors.local_features
     )
-    smoothed_out = output_map @ (features - posterior.gain @ (solution.design @ features))
+    smoothed_out = output_map @ (features - posterior.gain @ (system.design @ features))
     feature_bias = np.abs(region.basis.node_matrix @ smoothed_out * priors.feature_windows)
     # A simultaneous band must allow for structure that is too small to be detected.
-    extended = add_prior(*system, posterior, priors.brownian_factor)
+    extended = add_prior(*equations, posterior, priors.brownian_factor)
     bias = extended.mean - posterior.mean
     conservative = output_map @ (extended.covariance + np.outer(bias, bias)) @ output_map.T
     uncertainty = RegionUncertainty(
-        _compute_excess_covariance(solution, region), conservative, feature_bias.max(axis=1)
+        _compute_excess_covariance(system, region), conservative, feature_bias.max(axis=1)
     )
-    return replace(result, solution=None, uncertainty=uncertainty)
+    return replace(result, system=None, uncertainty=uncertainty)
 
 
-def _compute_excess_covariance(solution: Solution, region: RegionData) -> Array:
+def _compute_excess_covariance(system: LinearSystem, region: RegionData) -> Array:
     """Compute the cluster-robust covariance, less the covariance that the equations assumed."""
-    if solution.state is None or solution.whitener is None or solution.score_covariance is None:
-        return np.zeros_like(solution.output_map)
-    state = replace(solution.state, drift=solution.posterior.mean)
+    if system.state is None or system.whitener is None or system.score_covariance is None:
+        return np.zeros_like(system.output_map)
+    state = replace(system.state, drift=system.posterior.mean)
 
     def sum_products(chunk: LocatedIncrements) -> Array:
         terms = EquationTerms(chunk, state)
         scores, states = terms.compute_weights() * terms.residual, terms.instrument_states
         return compiled.sum_cluster_products(states.position, scores, chunk.bounds, states.size)
 
-    excess = sum(region.map_chunks(sum_products, "Computing bands"), -solution.score_covariance)
-    influence = solution.output_map @ solution.posterior.gain @ solution.whitener
+    excess = sum(region.map_chunks(sum_products, "Computing bands"), -system.score_covariance)
+    influence = system.output_map @ system.posterior.gain @ system.whitener
     return influence @ excess @ influence.T

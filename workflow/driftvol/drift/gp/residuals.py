@@ -9,7 +9,6 @@ from driftvol.drift.gp.averaging import average_priors
 from driftvol.drift.gp.priors import FLAT_PRIOR_SCALE, Priors
 from driftvol.drift.gp.splines import Spline
 from driftvol.numerics.arrays import Array
-from driftvol.storage import Storable
 lazy from driftvol.drift.gp import compiled
 
 # All chosen during development.
@@ -26,7 +25,7 @@ MIN_DENOMINATOR = 1e-300  # a guard against division by zero
 
 
 @dataclass(frozen=True, eq=False)
-class Autocorrelation(Storable):
+class Autocorrelation:
     """The autocorrelation of standardised residuals at lags 1 to LAG_COUNT.
 
     The rows of `sums` are the sums of lagged products, of their squares and of squared residuals,
@@ -52,6 +51,10 @@ class Autocorrelation(Storable):
         # With rare events, the sum of squared products can be far below its expectation.
         variance = np.maximum(squared_products, squares**2 / np.maximum(count, 1))
         return products / np.sqrt(np.maximum(variance, MIN_DENOMINATOR))
+
+    def tabulate(self) -> Array:
+        """Stack `values` and `z_scores`, shape (2, LAG_COUNT)."""
+        return np.array([self.values, self.z_scores])
 
     def indicates_noise(self) -> bool:
         """Tell whether successive residuals are anticorrelated, as under measurement noise."""

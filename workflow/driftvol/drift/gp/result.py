@@ -2,13 +2,10 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from driftvol.drift.gp.averaging import Posterior
-from driftvol.drift.gp.equations import IterationState
-from driftvol.drift.gp.residuals import Autocorrelation
 from driftvol.drift.gp.splines import Spline
 from driftvol.drift.result import (
     Curve,
@@ -19,33 +16,12 @@ from driftvol.drift.result import (
 )
 from driftvol.numerics.arrays import Array
 from driftvol.numerics.bands import with_variance
-from driftvol.storage import Storable
+from driftvol.storage import Storable, define_transient
 
+if TYPE_CHECKING:
+    from driftvol.drift.gp.linear_system import LinearSystem
 
-@dataclass(frozen=True, eq=False)
-class Solution(Storable):
-    """The final linear system of one region, from which its uncertainty is computed.
-
-    Attributes
-    ----------
-    design, response : ndarray, shapes (size, size) and (size,)
-        The whitened equations of the drift.
-    posterior : Posterior
-    output_map : ndarray, shape (size, size)
-        Maps the posterior's coefficients to those of the drift, in the data's time unit.
-    state : IterationState or None
-        None, as are the next two, for the exact likelihood.
-    whitener, score_covariance : ndarray of shape (size, size), or None
-        The covariance that the fit assumed for the equations, and its inverse Cholesky factor.
-    """
-
-    design: Array
-    response: Array
-    posterior: Posterior
-    output_map: Array
-    state: IterationState | None = None
-    whitener: Array | None = None
-    score_covariance: Array | None = None
+EXACT_RULE = "exact"  # the `transition` of a region that the exact likelihood fitted
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +47,7 @@ class RegionUncertainty(Storable):
 class RegionResult(Curve, Storable):
     """The drift and log s(x) over one connected region of states.
 
-    It has a `solution` after `fit`, which `add_uncertainty` replaces with `uncertainty`.
+    It has a `system` after `fit`, which `add_uncertainty` replaces with `uncertainty`.
 
     Attributes
     ----------
@@ -84,6 +60,8 @@ class RegionResult(Curve, Storable):
         False if the paths are too short for a test of measurement noise.
     field_of_view : ndarray of shape (2,), or None
         The limits at which tracks were censored.
+    autocorrelation : ndarray, shape (2, lags)
+        Of the residuals: the correlations and their z-scores.
     cross_covariance : ndarray of shape (size, size), or None
         Of the coefficients of the drift with those of log s.
     """
@@ -95,14 +73,14 @@ class RegionResult(Curve, Storable):
     summary_states: Array
     is_noise_tested: bool
     field_of_view: Array | None
-    autocorrelation: Autocorrelation
+    autocorrelation: Array
     degrees_of_freedom: float
     feature_count: int
     increment_count: int
     outlier_count: int
     converged: bool
     cross_covariance: Array | None = None
-    solution: Solution | None = None
+    system: LinearSystem | None = define_transient()
     uncertainty: RegionUncertainty | None = None
 
     def __call__(self, x: Array) -> Array:
@@ -143,7 +121,7 @@ class RegionResult(Curve, Storable):
         covariance = np.block([[drift, cross], [cross.T, diffusion]])
         time_scales = [spline.time_scale for spline in splines if spline.time_scale]
         if time_scales:
-            loadings = np.concatenate([each.loadings for each in time_scales])
+            loadings = np.concatenate([time_scale.loadings for time_scale in time_scales])
             covariance = np.block([[covariance, loadings[:, None]], [loadings, 1.0]])
         errors = draw_gaussian_errors(covariance, count, rng)
         curves = []
@@ -198,6 +176,11 @@ class GaussianProcessResult(DriftResult):
         """The region that contains most of the increments."""
         return self.regions[0]
 
+    @property
+    def noise_deviations(self) -> Array:
+        """The typical standard deviation of the measurement noise, shape (1,)."""
+        return np.array([self.main_region.noise_deviation])
+
     @cached_property
     def log_diffusion(self) -> Curve:
         """The curve log s(x). Its bands do not need `add_uncertainty`."""
@@ -208,12 +191,8 @@ class GaussianProcessResult(DriftResult):
         """Evaluate s at the states `x` (m,)."""
         return np.exp(self.log_diffusion(x))
 
-    def drop_solutions(self) -> Self:
-        """Return a smaller result, to which uncertainty can no longer be added."""
-        return replace(self, regions=tuple(replace(each, solution=None) for each in self.regions))
-
     @property
-    def converged(self) -> bool:
+    def converged(self) -> bool:  # type: ignore[override]
         return all(region.converged for region in self.regions)
 
     @property

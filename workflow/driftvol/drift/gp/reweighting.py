@@ -15,10 +15,11 @@ from driftvol.drift.gp.equations import (
     LocatedIncrements,
     compute_whitener,
 )
+from driftvol.drift.gp.linear_system import LinearSystem
 from driftvol.drift.gp.noise import fit_noise_variance, sum_adjacent_products
 from driftvol.drift.gp.region_data import RegionData
 from driftvol.drift.gp.residuals import Autocorrelation, fit_log_variance
-from driftvol.drift.gp.result import RegionResult, Solution
+from driftvol.drift.gp.result import RegionResult
 from driftvol.drift.gp.splines import Spline
 from driftvol.drift.transitions.schemes import TransitionScheme
 from driftvol.numerics.arrays import Array
@@ -105,13 +106,13 @@ class ReweightingSolver:
             summary_states=region.summary_states,
             is_noise_tested=region.can_test_noise,
             field_of_view=region.field_of_view,
-            autocorrelation=self.autocorrelation,
+            autocorrelation=self.autocorrelation.tabulate(),
             degrees_of_freedom=float(np.einsum("ab,ba->", posterior.gain, design)),
             feature_count=posterior.feature_count,
             increment_count=len(region),
             outlier_count=equations.outlier_count,
             converged=self.converged,
-            solution=Solution(
+            system=LinearSystem(
                 design, response, posterior, output_map, self.state, whitener, score_covariance
             ),
         )

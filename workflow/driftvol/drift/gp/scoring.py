@@ -11,9 +11,10 @@ from scipy.special import exprel
 from driftvol.drift.gp.averaging import Posterior, average_priors
 from driftvol.drift.gp.equations import OUTLIER_Z_SCORE, IterationState, compute_whitener
 from driftvol.drift.gp.gridding import build_grid, classify_durations, count_transitions
+from driftvol.drift.gp.linear_system import LinearSystem
 from driftvol.drift.gp.region_data import RegionData
 from driftvol.drift.gp.residuals import Autocorrelation
-from driftvol.drift.gp.result import RegionResult, Solution
+from driftvol.drift.gp.result import EXACT_RULE, RegionResult
 from driftvol.drift.gp.splines import Spline
 from driftvol.drift.gp.time_scale import TimeScaleError
 from driftvol.drift.transitions.chain import StateGrid
@@ -23,7 +24,6 @@ from driftvol.numerics.threads import map_chunks
 from driftvol.progress import track_chunks
 lazy from driftvol.drift.transitions import compiled
 
-EXACT_RULE = "exact"
 # All chosen during development.
 MAX_ITERATIONS, MAX_HALVING_COUNT = 30, 6
 # Squared lengths of a scoring step, in standard errors: below the first every prior is used, and
@@ -319,14 +319,14 @@ class ScoringSolver:
             summary_states=region.summary_states,
             is_noise_tested=region.can_test_noise,
             field_of_view=region.field_of_view,
-            autocorrelation=autocorrelation,
+            autocorrelation=autocorrelation.tabulate(),
             degrees_of_freedom=float(np.einsum("ab,ba->", posterior.drift.gain, posterior.design)),
             feature_count=posterior.drift.feature_count,
             increment_count=len(region),
             outlier_count=likelihood.count_outliers(),
             converged=converged,
             cross_covariance=covariance[drift, variance],
-            solution=Solution(
+            system=LinearSystem(
                 posterior.design,
                 posterior.response,
                 posterior.drift,

@@ -29,12 +29,15 @@ class TimeScaleError(Storable):
         The covariance of a spline's coefficients with u / `deviation`.
     is_log_diffusion : bool
         Whether that spline is log s or b.
+    max_factor : float
+        The upper limit of c where it has no bound.
     """
 
     deviation: float
     decay: float
     loadings: Array
     is_log_diffusion: bool
+    max_factor: float = MAX_RATE_FACTOR
 
     def is_bounded(self, critical_value: float) -> bool:
         """Tell whether c has an upper limit at `critical_value` standard deviations."""
@@ -45,7 +48,7 @@ class TimeScaleError(Storable):
         log_factor = self.deviation * z_scores
         correlation_ratio = 1 - self.decay * log_factor
         factor = 1 - np.log(np.maximum(correlation_ratio, np.finfo(float).tiny)) / self.decay
-        factor = np.minimum(np.maximum(factor, np.exp(log_factor)), MAX_RATE_FACTOR)
+        factor = np.minimum(np.maximum(factor, np.exp(log_factor)), self.max_factor)
         if self.is_log_diffusion:
             return values + errors + (np.log(factor) - log_factor) / 2
         return factor * (values + errors - log_factor * values)

@@ -48,7 +48,7 @@ class CompactKernelSums(KernelSums):
     @classmethod
     def from_gaussian(cls, sums: KernelSums, kernel: str) -> Self:
         """Reuse the bins of `sums`."""
-        return cls(sums.bandwidth, sums.nodes, sums.totals, kernel)
+        return cls(**vars(sums), kernel=kernel)
 
     def __call__(self, x: Array) -> tuple[Array, Array]:
         (first, width), sums = self.find_windows(x), np.empty((2, len(x)))

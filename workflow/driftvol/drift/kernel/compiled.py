@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from driftvol.drift.kernel.lattice import STENCIL_OFFSETS, STENCIL_SIZE
+from driftvol.drift.kernel.stencil import STENCIL_OFFSETS, STENCIL_SIZE
 from driftvol.numerics.arrays import Array
 from driftvol.numerics.compilation import compile_kernel
 from driftvol.numerics.elementary import compute_exp

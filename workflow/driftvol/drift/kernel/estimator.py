@@ -28,7 +28,7 @@ from driftvol.errors import reject_options, require_one_of
 from driftvol.estimator import Estimator
 from driftvol.numerics.arrays import Array, as_positive, as_positive_number
 from driftvol.options import define_option
-lazy from driftvol.drift.gp.estimator import GaussianProcessEstimator
+lazy from driftvol.drift.estimator import GaussianProcessEstimator
 lazy from driftvol.drift.vector.kernel import fit_kernel_field
 
 KERNEL_NAMES = ("gaussian", *KERNELS)
@@ -91,7 +91,7 @@ class KernelEstimator(Estimator[Trajectories, KernelResult]):
 
     def add_uncertainty(self, result: KernelResult, dataset: Trajectories) -> KernelResult:
         regression = GaussianProcessEstimator(EulerScheme(), noise=False).fit_scalar(dataset)
-        reference = GaussianProcessEstimator(self.scheme).fit_scalar(dataset).drop_solutions()
+        reference = GaussianProcessEstimator(self.scheme).fit_scalar(dataset)
         uncertainty = KernelUncertainty.from_increments(
             dataset.increments, result.bandwidth, regression, reference
         )

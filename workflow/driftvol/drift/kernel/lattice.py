@@ -8,8 +8,6 @@ from driftvol.datasets.increments import Increments
 from driftvol.numerics.arrays import CHUNK_SIZE, Array, iter_chunks
 lazy from driftvol.drift.kernel import compiled
 
-STENCIL_SIZE = 8  # nodes that a state is spread over: four standard deviations on either side
-STENCIL_OFFSETS = np.arange(STENCIL_SIZE) - (STENCIL_SIZE // 2 - 1)
 SINGLE_PATH_BLOCK_COUNT = 20  # blocks that are treated as paths; chosen during development
 
 

@@ -4,8 +4,9 @@ import numpy as np
 
 from driftvol.datasets.increments import Increments, iter_chunk_bounds
 from driftvol.drift.kernel.kernel_sums import KernelSums
-from driftvol.drift.kernel.lattice import STENCIL_SIZE, Lattice, compute_path_bounds, scale_weights
+from driftvol.drift.kernel.lattice import Lattice, compute_path_bounds, scale_weights
 from driftvol.drift.kernel.selection import Selection
+from driftvol.drift.kernel.stencil import STENCIL_SIZE
 from driftvol.numerics.arrays import Array
 from driftvol.progress import track_chunks
 lazy from driftvol.drift.kernel import compiled

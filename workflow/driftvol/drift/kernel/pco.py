@@ -9,13 +9,12 @@ from scipy.fft import rfft
 
 from driftvol.datasets.increments import Increments, iter_chunk_bounds
 from driftvol.drift.kernel.lattice import (
-    STENCIL_OFFSETS,
-    STENCIL_SIZE,
     Lattice,
     compute_path_bounds,
     scale_weights,
 )
 from driftvol.drift.kernel.selection import Selection
+from driftvol.drift.kernel.stencil import STENCIL_OFFSETS, STENCIL_SIZE
 from driftvol.errors import InputError
 from driftvol.numerics.arrays import Array, iter_chunks
 lazy from driftvol.drift.kernel import compiled

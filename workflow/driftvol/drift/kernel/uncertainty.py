@@ -80,8 +80,9 @@ class KernelUncertainty(Storable):
         weights = np.exp(exponent.min(axis=0) - exponent)
         weights /= self.time @ weights
         cluster_variance = np.zeros(len(x))
-        for rows in iter_chunks(len(weights), GRAM_BLOCK_SIZE):
-            neighbours = weights[rows.start : rows.stop + GRAM_BLOCK_SIZE]
+        block_size = self.gram_blocks.shape[1] // 2
+        for rows in iter_chunks(len(weights), block_size):
+            neighbours = weights[rows.start : rows.stop + block_size]
             products = self.gram_blocks[rows, : len(neighbours)] @ neighbours
             cluster_variance += np.einsum("kx,kx->x", weights[rows], products)
         model_covariance = (weights.T * (self.time * self.variance_rate)) @ weights

@@ -11,7 +11,6 @@ from scipy.special import exprel
 from driftvol.errors import require_one_of
 from driftvol.numerics.arrays import Array
 from driftvol.options import define_option
-from driftvol.storage import Storable
 
 # The |b'| dt at which the Euler-Maclaurin term is halved. Chosen during development; the series
 # diverges beyond 2 pi.
@@ -23,7 +22,7 @@ MIN_EULER_LOADING = 0.3  # bounds the noise that a given covariance implies; a n
 
 
 @dataclass(frozen=True)
-class TransitionScheme(Storable, ABC):
+class TransitionScheme(ABC):
     """A quadrature rule for the integral of the drift over one step.
 
     Time is in units of the median step.

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from driftvol.datasets.increments import Increments
-from driftvol.drift.analysis import MAX_CHECKED_STEP_COUNT
 from driftvol.drift.check.model_check import ModelCheck
 from driftvol.drift.check.replicates import (
     EXPOSURE_SUBSTEP_COUNT,
@@ -13,29 +12,20 @@ from driftvol.drift.check.replicates import (
     RANK_NODE_COUNT,
     REPLICATE_COUNT,
 )
-from driftvol.drift.check.segments import Segments
+from driftvol.drift.check.segments import MAX_CHECKED_STEP_COUNT, Segments
 from driftvol.drift.check.statistics import PathSamples
-from driftvol.drift.support import BinnedSteps, Support
-from driftvol.drift.transitions.schemes import EulerScheme
+from driftvol.drift.support import Support
+from driftvol.drift.transitions.schemes import SCHEMES, EulerScheme
 from driftvol.drift.vector.increments import VectorIncrements
 from driftvol.drift.vector.result import FieldResult
 from driftvol.drift.vector.simulator import FieldSimulator
 from driftvol.drift.vector.support import FieldSupport
 from driftvol.numerics.arrays import Array
-from driftvol.storage import Storable
-
-
-@dataclass(frozen=True, eq=False)
-class CoordinateCheck(Storable):
-    """The `check` of one coordinate, and the histogram of its `steps` in the data."""
-
-    check: ModelCheck
-    steps: BinnedSteps
 
 
 def check_field(
     result: FieldResult, data: VectorIncrements, support: FieldSupport
-) -> tuple[CoordinateCheck, ...]:
+) -> tuple[ModelCheck, ...]:
     """Compare each coordinate of `data` with simulations of `result`."""
     # Segments of the steps' indices, so that all the coordinates have the same ones.
     numbers = np.arange(len(data), dtype=float)
@@ -60,12 +50,11 @@ def check_field(
         steps = data.get_coordinate(index)
         steps = replace(steps, start=starts[:, index], end=starts[:, index] + steps.change)
         marginal = Support.from_increments(steps, result.basis.axes[index])
-        check = ModelCheck.from_samples(samples, segments.dt, marginal)
+        binned = marginal.bin_steps(steps.start, steps.change, steps.dt)
+        check = ModelCheck.from_samples(samples, segments.dt, marginal, binned)
         if data.order == 2 and check.cause in ("inertia", "motion blur"):
             check = replace(check, cause="hidden variable")
-        checks.append(
-            CoordinateCheck(check, marginal.bin_steps(steps.start, steps.change, steps.dt))
-        )
+        checks.append(check)
     return tuple(checks)
 
 
@@ -119,7 +108,7 @@ class _Recorder:
         return recorded
 
     def _advance(self, states: Array, dt: Array) -> Array:
-        if isinstance(self.simulator.reference.scheme, EulerScheme):
+        if self.simulator.reference.scheme == EulerScheme.name:
             return self.simulator.advance_euler(states, dt, self.rng)
         count = min(self.simulator.count_substeps(dt.max()), MAX_SUBSTEP_COUNT)
         return self.simulator.advance(states, dt, count, self.rng)
@@ -136,7 +125,7 @@ def _compute_residuals(
     """Standardise the steps of `states` (samples, segments, n + 1, d), giving (..., n, k)."""
     result, points = simulator.reference, states.reshape(-1, data.dimension)
     drift = simulator.compute_flow(points).reshape(states.shape)[..., data.fitted]
-    mean = result.scheme.average_endpoints(drift[:, :, :-1], lambda: drift[:, :, 1:])
+    mean = SCHEMES[result.scheme].average_endpoints(drift[:, :, :-1], lambda: drift[:, :, 1:])
     variance = np.diagonal(result.diffusion(points), axis1=1, axis2=2).reshape(drift.shape)
     diffusive, measured = (each[0, indices, None] for each in data.error_covariances)
     noise = result.diffusion.compute_noise_variance(points).reshape(drift.shape)

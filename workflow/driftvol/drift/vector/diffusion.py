@@ -1,16 +1,16 @@
 """The covariance of the residuals as a function of the state, and the diffusion matrix."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
 
 from driftvol.drift.gp.averaging import Posterior, average_priors
 from driftvol.drift.gp.equations import OUTLIER_Z_SCORE, compute_whitener
-from driftvol.drift.vector.basis import LocatedPoints, TensorBasis
+from driftvol.drift.vector.basis import TensorBasis
 from driftvol.drift.vector.priors import TensorPriors
+from driftvol.drift.vector.result import MIN_EIGENVALUE, DiffusionField
 from driftvol.numerics.arrays import Array
-from driftvol.storage import Storable
 
 # All chosen during development.
 LOG_OFFSET = 1.0  # in log(z^2 + offset): smaller is more robust, and larger more efficient
@@ -18,69 +18,11 @@ MIN_SCORE_SLOPE = 0.25  # damps the step where a few residuals dominate; Gaussia
 MAX_RATIO = OUTLIER_Z_SCORE**2  # of a squared residual to its variance
 MAX_CONSTANT_DEGREES = 3.0  # a fit with fewer degrees of freedom is reported as a constant
 CORRELATION_ITERATIONS = 3
-MIN_DIFFUSIVE_FRACTION = 0.01  # of a residual's variance; the rest may be measurement noise
 # The log variance may exceed by this margin its range over all but this many states at each end.
 LOG_VARIANCE_MARGIN, EXTREME_STATE_COUNT = 0.5, 20
 MIN_RELATIVE_VARIANCE = 1e-8  # of a mean squared change: about the splines' approximation error
-# Numerical guards, which keep the matrices positive definite.
-MAX_CORRELATION, MIN_EIGENVALUE = 0.9999, 1e-6
-
-
-@dataclass(frozen=True, eq=False)
-class DiffusionField(Storable):
-    """The covariance of the steps per unit of time, s s', for k fitted coordinates.
-
-    Attributes
-    ----------
-    basis : TensorBasis
-    log_variance : ndarray, shape (k, size)
-        Coefficients of the log of the diagonal, with the measurement noise's contribution.
-    log_variance_limits : ndarray, shape (2, k)
-    noise_parts : ndarray, shape (2, k)
-        That contribution is the first row, plus the second times the total.
-    noise_factor : float
-        The contribution of a unit variance.
-    correlation : ndarray, shape (k (k - 1) / 2, size)
-        Coefficients of the inverse hyperbolic tangent of each pair's correlation.
-    is_constant : bool
-        Whether the data show no dependence on the state.
-    """
-
-    basis: TensorBasis
-    log_variance: Array
-    log_variance_limits: Array
-    noise_parts: Array
-    noise_factor: float
-    correlation: Array
-    is_constant: bool
-
-    def __call__(self, states: Array) -> Array:
-        """Evaluate at `states` (m, d), giving shape (m, k, k). It is constant beyond the data."""
-        located = self.basis.locate(self.basis.clip_states(states))
-        total = self._compute_total(located)
-        variance = np.maximum(
-            total - self.noise_parts[0] - self.noise_parts[1] * total,
-            MIN_DIFFUSIVE_FRACTION * total,
-        )
-        # The measurement noise is independent between coordinates: it adds only to the diagonal.
-        ratio, count = np.sqrt(total / variance), len(self.log_variance)
-        rows, columns = np.triu_indices(count, 1)
-        pairs = np.tanh(located.evaluate(self.correlation)) * ratio[:, rows] * ratio[:, columns]
-        matrix = np.zeros((len(states), count, count))
-        matrix[:, rows, columns] = matrix[:, columns, rows] = pairs
-        # Shrink towards the identity where the pairs' correlations are not consistent.
-        lowest = np.linalg.eigvalsh(matrix)[:, 0] if count > 2 else -np.abs(pairs).sum(axis=1)
-        matrix /= np.maximum(MIN_EIGENVALUE - lowest, 1)[:, None, None]
-        deviation = np.sqrt(variance)
-        return (matrix + np.eye(count)) * deviation[:, :, None] * deviation[:, None, :]
-
-    def compute_noise_variance(self, states: Array) -> Array:
-        """Compute the variance (m, k) of the measurement noise at `states` (m, d)."""
-        total = self._compute_total(self.basis.locate(self.basis.clip_states(states)))
-        return (self.noise_parts[0] + self.noise_parts[1] * total) / self.noise_factor
-
-    def _compute_total(self, located: LocatedPoints) -> Array:
-        return np.exp(np.clip(located.evaluate(self.log_variance), *self.log_variance_limits))
+# A numerical guard, which keeps the matrices positive definite.
+MAX_CORRELATION = 0.9999
 
 
 class VarianceSmoother:

@@ -12,6 +12,7 @@ from driftvol.drift.gp.equations import compute_whitener
 from driftvol.drift.transitions.schemes import STIFFNESS_LIMIT, EulerScheme, TransitionScheme
 from driftvol.drift.vector.basis import LocatedPoints, TensorBasis
 from driftvol.drift.vector.increments import VectorIncrements
+from driftvol.drift.vector.result import complete_flow
 from driftvol.numerics.arrays import Array
 from driftvol.numerics.recursion import solve_linear_recursion
 
@@ -218,11 +219,6 @@ def build_systems(
         whitener = compute_whitener(matrix[np.ix_(rows, rows)])
         systems.append(LinearSystem(rows, whitener, whitener @ derivative[rows]))
     return located, systems
-
-
-def complete_flow(drift: Array, states: Array) -> Array:
-    """Prepend the velocity to `drift` (m, k) if it is an acceleration, giving shape (m, d)."""
-    return drift if drift.shape == states.shape else np.hstack([states[:, 1:], drift])
 
 
 def _list_innovations(data: VectorIncrements, residuals: Array, weights: Array, lag: int) -> Array:

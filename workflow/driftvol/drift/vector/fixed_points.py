@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from driftvol.drift.result import draw_gaussian_errors
-from driftvol.drift.vector.equations import complete_flow
-from driftvol.drift.vector.result import FieldResult
+from driftvol.drift.vector.result import FieldResult, complete_flow
 from driftvol.drift.vector.support import FieldSupport
 from driftvol.numerics.arrays import Array
 from driftvol.numerics.bands import DRAW_COUNT, compute_pointwise_critical_value

@@ -49,7 +49,7 @@ class KernelFieldResult(DriftResult):
 
     @property
     def parameters(self) -> dict[str, float]:
-        return {f"bandwidth{k}": float(each) for k, each in enumerate(self.bandwidths, 1)}
+        return {f"bandwidth{k}": float(value) for k, value in enumerate(self.bandwidths, 1)}
 
 
 def fit_kernel_field(dataset: Trajectories, bandwidths: Array | None) -> KernelFieldResult:

@@ -4,8 +4,8 @@ import numpy as np
 
 from driftvol.datasets.increments import MIN_INCREMENTS
 from driftvol.drift.gp.residuals import Autocorrelation
-from driftvol.drift.vector.diffusion import MIN_DIFFUSIVE_FRACTION
 from driftvol.drift.vector.increments import VectorIncrements
+from driftvol.drift.vector.result import MIN_DIFFUSIVE_FRACTION
 from driftvol.errors import InputError
 from driftvol.numerics.arrays import Array
 

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from driftvol.drift.dynamics.simulator import MAX_RATE_PER_SUBSTEP
-from driftvol.drift.vector.equations import complete_flow
-from driftvol.drift.vector.result import FieldResult
+from driftvol.drift.vector.result import FieldResult, complete_flow
 from driftvol.numerics.arrays import Array
 
 EXTRAPOLATION_MARGIN = 1.0  # in ranges of the data: beyond it the drift is constant; a convention

@@ -7,7 +7,7 @@ import numpy as np
 from driftvol.drift.gp.averaging import Posterior, average_priors
 from driftvol.drift.gp.equations import OUTLIER_Z_SCORE
 from driftvol.drift.gp.splines import SplineBasis
-from driftvol.drift.transitions.schemes import TransitionScheme
+from driftvol.drift.transitions.schemes import MAX_RELAXATION_RATE, EulerScheme, TransitionScheme
 from driftvol.drift.vector.basis import TensorBasis
 from driftvol.drift.vector.diffusion import VarianceSmoother
 from driftvol.drift.vector.equations import LocatedSteps, build_systems
@@ -320,12 +320,13 @@ class FieldSolver:
             noise_deviations=np.sqrt(noise_variance),
             relaxation_rate=self._rate / step,
             median_step=step,
-            scheme=self._steps.scheme,
+            scheme=self._steps.scheme.name,
+            has_long_steps=self._rate > MAX_RELAXATION_RATE and self._steps.scheme != EulerScheme(),
             exposure=data.exposure,
             degrees_of_freedom=self._count_degrees_of_freedom(posteriors),
             outlier_count=int(np.count_nonzero(~self._is_inlier)),
             is_noise_tested=self._noise.is_testable,
-            has_converged=bool(converged),
+            converged=bool(converged),
         )
 
 

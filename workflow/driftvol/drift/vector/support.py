@@ -12,7 +12,7 @@ from driftvol.storage import Storable
 
 # All chosen during development.
 REFINEMENT = 2  # cells in each knot interval of the drift
-MIN_CELL_COUNT = 1.0  # a state is sparse where the smoothed number of steps in a cell is lower
+MIN_CELL_COUNT = 1.0  # steps in a cell
 TAIL_PROBABILITY = 0.001  # on each side of a coordinate's central range
 
 
@@ -28,12 +28,15 @@ class FieldSupport(Storable):
         For an angle, one period from zero, or about zero if the data have negative values.
     centre : ndarray, shape (d,)
         The median of each coordinate.
+    min_count : float
+        A state is sparse where the smoothed count is lower.
     """
 
     basis: TensorBasis
     counts: Array
     central_range: Array
     centre: Array
+    min_count: float = MIN_CELL_COUNT
 
     @classmethod
     def from_states(cls, states: Array, basis: TensorBasis, is_signed: Array) -> Self:
@@ -51,7 +54,7 @@ class FieldSupport(Storable):
     def is_sparse(self, states: Array) -> Array:
         """Mark the `states` (m, d) that are outside the data or have too few nearby."""
         inside = self.basis.clip_states(states)
-        is_dense = self.basis.evaluate(self.counts, inside)[:, 0] >= MIN_CELL_COUNT
+        is_dense = self.basis.evaluate(self.counts, inside)[:, 0] >= self.min_count
         return ~is_dense | (inside != states).any(axis=1)
 
     def compute_density(self, states: Array) -> Array:

@@ -51,7 +51,7 @@ def write_batch(runner: Runner, method_keys: Sequence[str], path: Path) -> None:
 def read_batch(path: Path, method_key: str) -> Batch:
     """Read the results of one method.
 
-    Raises one of `storage.CORRUPTION_ERRORS` if the file is corrupted or was moved.
+    Raises one of `files.CORRUPTION_ERRORS` if the file is corrupted or was moved.
     """
     with (
         path.open("rb") as stream,

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from driftvol.storage import CORRUPTION_ERRORS
+from driftvol.files import CORRUPTION_ERRORS
 from driftvol.study.execution.batch import Batch, parse_range, read_batch, write_batch
 from driftvol.study.execution.plan import Plan
 from driftvol.study.execution.replication import Runner

@@ -11,9 +11,8 @@ from typing import Any, Self
 import numpy as np
 
 from driftvol.errors import InputError
-from driftvol.files import write_atomically
+from driftvol.files import CORRUPTION_ERRORS, write_atomically
 from driftvol.numerics.arrays import Array
-from driftvol.storage import CORRUPTION_ERRORS
 from driftvol.study.design.job import Variant, format_label
 
 

@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from driftvol.drift.analysis import DriftAnalysis
+from driftvol.drift.analysis.preparation import analyse_scalar
 from driftvol.drift.dynamics.quantities import DerivedQuantities
 from driftvol.drift.dynamics.tabulated import TabulatedDynamics
+from driftvol.drift.estimator import GaussianProcessEstimator
 from driftvol.drift.gp.result import GaussianProcessResult
-from driftvol.drift.transitions.schemes import TrapezoidScheme
 from driftvol.models.diffusion import FEATURE_STATES
 from driftvol.numerics.arrays import Array
+from driftvol.storage import resolve
 from driftvol.study.metrics.drift_bands import COVERAGE_STRIDE
 from driftvol.study.problems.base import Outcome
 from driftvol.study.problems.drift import DriftTruth
@@ -82,10 +83,9 @@ def compute_check_failure(outcome: Outcome, truth: DriftTruth) -> dict[str, floa
     """Tell whether the model check fails."""
     if not isinstance(outcome.result, GaussianProcessResult):
         return {}
-    analysis, segments = DriftAnalysis.from_result(
-        outcome.result, outcome.dataset, TrapezoidScheme()
-    )
-    return {"check_failed": float(analysis.run_model_check(segments).cause is not None)}
+    analysis = analyse_scalar(outcome.result, outcome.dataset, GaussianProcessEstimator())
+    (check,) = resolve(analysis.checks)
+    return {"check_failed": float(check.cause is not None)}
 
 
 def _compute_fraction_covered(limits: Array, values: Array) -> float:

@@ -5,8 +5,6 @@ import numpy as np
 from driftvol.study.problems.base import Outcome
 from driftvol.study.problems.volatility import VolatilityTruth
 from driftvol.volatility.result import DensityResult
-from driftvol.volatility.state_space.result import StateSpaceResult
-lazy from driftvol.volatility.state_space.diagnostics import diagnose_series
 
 CONFIDENCE_LEVEL = 0.95
 QUANTILE_LEVELS = np.array([0.05, 0.25, 0.5, 0.75, 0.95])  # a convention of this study
@@ -30,17 +28,14 @@ def compute_law_metrics(outcome: Outcome, truth: VolatilityTruth) -> dict[str, f
 
 def compute_path_metrics(outcome: Outcome, truth: VolatilityTruth) -> dict[str, float]:
     """Score the first series' smoothed log V and its band, and run the model check."""
-    if not isinstance(outcome.curve, StateSpaceResult):
+    if not (isinstance(outcome.curve, DensityResult) and outcome.curve.dynamics):
         return {}
-    series = outcome.curve.series[0]
-    rows, steps = series.observations.locate_rows()
-    actual = np.log(truth.mean_variance[rows, 0]) - series.log_variance_offset
-    check, _, history = diagnose_series(
-        series, outcome.dataset.values[:, 0], steps, CONFIDENCE_LEVEL
-    )
-    mean, lower, upper = history[0]
+    diagnostics = outcome.curve.diagnose_series(outcome.dataset, None, 0)
+    assert diagnostics.history is not None
+    rows, volatilities = diagnostics.history
+    actual, (mean, lower, upper) = np.log(truth.mean_variance[rows, 0]), 2 * np.log(volatilities[0])
     return {
         "path_rmse": float(np.sqrt(np.mean((mean - actual) ** 2))),
         "path_coverage": float(np.mean((lower <= actual) & (actual <= upper))),
-        "check_failure": float(bool(check.failures)),
+        "check_failure": float(bool(diagnostics.check.failures)),
     }

@@ -6,6 +6,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from driftvol.numerics.arrays import Array
+from driftvol.numerics.grids import build_cubic_interpolator
 from driftvol.plotting.style import MEDIAN, TRUTH
 from driftvol.study.execution.summary import Cell, Summary
 from driftvol.study.report.panels import (
@@ -16,7 +17,7 @@ from driftvol.study.report.panels import (
     format_mise,
     pad_limits,
 )
-from driftvol.volatility.result import GridLaw
+from driftvol.volatility.law import GridLaw
 
 # Conventions of these figures.
 POINT_COUNT = 120
@@ -64,11 +65,7 @@ class DensityView:
     def _build_matrix(self, series: int, x: Array) -> Array:
         """Build the matrix of local cubic interpolation along one axis."""
         axis, logs = self._axes[series], np.log(x) if self.linear else x
-        position = np.clip((logs - axis[0]) / (axis[1] - axis[0]), 0, len(axis) - 1)
-        first = np.clip(position.astype(int) - 1, 0, len(axis) - 4)
-        weights = np.vander(position - first, 4) @ np.linalg.inv(np.vander(np.arange(4.0)))
-        matrix = np.zeros((len(x), len(axis)))
-        np.put_along_axis(matrix, first[:, None] + np.arange(4), weights, axis=1)
+        matrix = build_cubic_interpolator(axis, logs)
         return matrix / x[:, None] if self.linear else matrix
 
 

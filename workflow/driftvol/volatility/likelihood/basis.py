@@ -7,10 +7,8 @@ import numpy as np
 
 from driftvol.numerics.arrays import Array
 from driftvol.numerics.grids import build_grid_points
-from driftvol.storage import Storable
 
-# All chosen during development. Saved coefficients refer to them, so they are part of the file
-# format. Lengths are in standard deviations of log V.
+# All chosen during development. Lengths are in standard deviations of log V.
 HALF_PERIOD = 14.0
 CORNER_FREQUENCY = 0.5  # above it, amplitudes decay as under a third-order roughness penalty
 SINE_COUNT, JOINT_SINE_COUNT = 22, 12
@@ -19,7 +17,7 @@ _FREQUENCIES = np.pi * np.arange(1, SINE_COUNT + 1) / HALF_PERIOD
 
 
 @dataclass(frozen=True, eq=False)
-class Basis(Storable):
+class Basis:
     """Unpenalised quadratics, then groups of sines that each share one prior variance.
 
     For two series there are four groups: symmetric and antisymmetric in the marginals, functions

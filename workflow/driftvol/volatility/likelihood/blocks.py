@@ -6,7 +6,6 @@ import numpy as np
 from scipy.special import zeta
 
 from driftvol.numerics.arrays import Array
-from driftvol.storage import Storable
 from driftvol.volatility.likelihood.pilot import Pilot
 from driftvol.volatility.persistence import EPSILON
 from driftvol.volatility.squared_returns import SquaredReturns
@@ -28,7 +27,7 @@ MIN_SENSITIVITY = 1e-9  # guards a division
 
 
 @dataclass(frozen=True, eq=False)
-class Blocking(Storable):
+class Blocking:
     """How returns are pooled.
 
     Attributes

@@ -10,7 +10,9 @@ from driftvol.estimator import Estimator
 from driftvol.numerics.arrays import Array
 from driftvol.numerics.grids import build_grid_points
 from driftvol.options import define_option
+from driftvol.volatility.law import GridLaw
 from driftvol.volatility.likelihood.basis import Basis
+from driftvol.volatility.likelihood.block_fit import BlockFit
 from driftvol.volatility.likelihood.blocks import (
     Blocking,
     choose_blocking,
@@ -21,8 +23,6 @@ from driftvol.volatility.likelihood.pilot import Pilot, fit_pilot
 from driftvol.volatility.likelihood.result import LikelihoodResult
 from driftvol.volatility.likelihood.ridge import find_ridge_direction
 from driftvol.volatility.likelihood.scoring import Solution, maximise_likelihood, softmax
-from driftvol.volatility.likelihood.uncertainty import estimate_coefficient_errors
-from driftvol.volatility.result import GridLaw
 from driftvol.volatility.squared_returns import (
     SquaredReturns,
     compute_squared_returns,
@@ -74,24 +74,18 @@ class LikelihoodEstimator(Estimator[ReturnSeries, LikelihoodResult]):
         law = GridLaw(axes, mass.reshape([len(axis) for axis in axes]))
         within = _estimate_within_covariance(returns, pilots, blocking, law)
         unsampled = min(blocking.autocorrelation_time / len(cells), MAX_UNSAMPLED_FRACTION)
-        return LikelihoodResult(
-            block_law=law,
-            # The log of a mean exceeds the mean of the logs by half their variance.
-            correction_mean=-np.diag(within) / 2,
-            correction_covariance=within + law.covariance * unsampled,
-            basis=basis,
-            blocking=blocking,
-            degrees_of_freedom=solution.compute_degrees_of_freedom(),
-            all_converged=converged and all(pilot.converged for pilot in pilots),
-            solution=solution,
-        )
+        covariance = within + law.covariance * unsampled
+        # The log of a mean exceeds the mean of the logs by half their variance.
+        fit = BlockFit(law, -np.diag(within) / 2, covariance, basis, blocking, solution)
+        converged = converged and all(pilot.converged for pilot in pilots)
+        degrees = solution.compute_degrees_of_freedom()
+        return LikelihoodResult(fit.build_law(), blocking.size, degrees, converged, block_fit=fit)
 
     def add_uncertainty(self, result: LikelihoodResult, dataset: ReturnSeries) -> LikelihoodResult:
-        if result.solution is None:
+        if result.block_fit is None:
             return result
-        _, cells = dataset.compute_once(_bin_series, self.correlation, result.blocking.size)
-        errors = estimate_coefficient_errors(result.solution, cells, result.blocking)
-        return replace(result, solution=None, errors=errors)
+        _, cells = dataset.compute_once(_bin_series, self.correlation, result.block_size)
+        return replace(result, errors=result.block_fit.estimate_errors(cells), block_fit=None)
 
     def _validate_block(self, limit: int) -> None:
         if self.block is not None and self.block not in range(1, limit + 1):

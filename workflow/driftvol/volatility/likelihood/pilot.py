@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from driftvol.numerics.arrays import Array
+from driftvol.volatility.law import GridLaw
 from driftvol.volatility.likelihood.basis import Basis
 from driftvol.volatility.likelihood.cells import Bins, compute_cell_kernel
 from driftvol.volatility.likelihood.scoring import maximise_likelihood
 from driftvol.volatility.persistence import EPSILON, Persistence, fit_persistence
-from driftvol.volatility.result import GridLaw
 from driftvol.volatility.squared_returns import SquaredReturns
 
 # Derived: the logarithms of the 0.5 and 0.95 quantiles of chi-squared with one degree of freedom.

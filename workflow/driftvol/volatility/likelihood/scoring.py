@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from driftvol.numerics.arrays import Array
-from driftvol.storage import Storable
 from driftvol.volatility.likelihood.kernel import CellKernel
 
 # All chosen during development.
@@ -23,7 +22,7 @@ MIN_LOGIT, MIN_MASS, MIN_EIGENVALUE = -200, 1e-15, 1e-12
 
 
 @dataclass(frozen=True, eq=False)
-class Solution(Storable):
+class Solution:
     """The maximum of the penalised likelihood, and the linearisation of the last iteration.
 
     Attributes

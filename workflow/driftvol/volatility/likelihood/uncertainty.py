@@ -1,11 +1,8 @@
 """The sampling and smoothing errors of the fitted coefficients."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from driftvol.numerics.arrays import Array
-from driftvol.storage import Storable
 from driftvol.volatility.likelihood.blocks import Blocking
 from driftvol.volatility.likelihood.scoring import Solution
 from driftvol.volatility.long_run import compute_batch_bounds, compute_error_components
@@ -16,24 +13,9 @@ DETECTED_BIAS_FRACTION = 0.5  # of the smoothing bias, in the difference from th
 SMOOTHING_COMPONENT_COUNT = 40  # leading principal components that are kept
 
 
-@dataclass(frozen=True, eq=False)
-class CoefficientErrors(Storable):
-    """Independent components of the error of p coefficients.
-
-    Attributes
-    ----------
-    sampling : ndarray, shape (k, p)
-        k is the number of degrees of freedom.
-    smoothing : ndarray, shape (j, p)
-    """
-
-    sampling: Array
-    smoothing: Array
-
-
 def estimate_coefficient_errors(
     solution: Solution, cells: Array, blocking: Blocking
-) -> CoefficientErrors:
+) -> tuple[Array, Array]:
     """Estimate the errors of an undersmoothed fit, which smoothing does not understate.
 
     Parameters
@@ -45,7 +27,8 @@ def estimate_coefficient_errors(
 
     Returns
     -------
-    CoefficientErrors
+    sampling, smoothing : ndarray, shapes (k, p) and (j, p)
+        Independent components of the error of p coefficients. k is the degrees of freedom.
     """
     frequencies = [
         np.bincount(batch, minlength=len(solution.scores)) / len(batch)
@@ -62,4 +45,4 @@ def estimate_coefficient_errors(
     features = solution.features - solution.mass @ solution.features
     mass_errors = root @ (features.T * solution.mass)
     leading = np.linalg.eigh(mass_errors @ mass_errors.T)[1][:, -SMOOTHING_COMPONENT_COUNT:]
-    return CoefficientErrors(sampling, np.vstack([leading.T @ root, bias / DETECTED_BIAS_FRACTION]))
+    return sampling, np.vstack([leading.T @ root, bias / DETECTED_BIAS_FRACTION])

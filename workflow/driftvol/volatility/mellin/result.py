@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from driftvol.numerics.arrays import Array, iter_chunks
-from driftvol.numerics.threads import limit_blas_threads
+from driftvol.volatility.law import GridLaw
 from driftvol.volatility.long_run import compute_student_critical_value
 from driftvol.volatility.mellin.spectrum import Spectrum
-from driftvol.volatility.result import DensityResult, GridLaw, require_uncertainty
+from driftvol.volatility.result import DensityResult, require_uncertainty
 
 # Both chosen during development.
 LAW_NODE_COUNT = 256  # per axis
@@ -36,6 +36,8 @@ class MellinResult(DensityResult):
         Whether a selected cut-off lies on the boundary of the admissible ones.
     pilot : DensityResult, optional
         A more accurate estimate with its own band, from which the bias is computed.
+    node_count : int
+        Of `law`, along each axis.
     """
 
     spectrum: Spectrum
@@ -45,6 +47,7 @@ class MellinResult(DensityResult):
     error_spectra: Array | None = None
     at_boundary: bool | None = None
     pilot: DensityResult | None = None
+    node_count: int = LAW_NODE_COUNT
 
     @property
     def cutoff(self) -> tuple[float, ...]:
@@ -74,9 +77,8 @@ class MellinResult(DensityResult):
     @cached_property
     def law(self) -> GridLaw:
         """The positive part on `support`, normalised."""
-        axes = tuple(np.linspace(low, high, LAW_NODE_COUNT) for low, high in self.support)
-        with limit_blas_threads():
-            mass = np.maximum(self.evaluate_on_grid(axes), 0)
+        axes = tuple(np.linspace(low, high, self.node_count) for low, high in self.support)
+        mass = np.maximum(self.evaluate_on_grid(axes), 0)
         return GridLaw(axes, mass / mass.sum())
 
     def band(self, points: Array, level: float = 0.95, series: int | None = None) -> Array:
@@ -90,14 +92,16 @@ class MellinResult(DensityResult):
             return result(points) if series is None else result.get_marginal(series).pdf(points)
 
         if series is None:
-            errors = [each(points) for each in self._error_components]
+            errors = [component(points) for component in self._error_components]
         else:
             # Restrict the errors to the positive part, from which the marginal is computed.
             axes = self.law.axes
             weights = (self.law.mass > 0) / np.maximum(self.evaluate_on_grid(axes), 0).sum()
             errors = [
-                GridLaw(axes, each.evaluate_on_grid(axes) * weights).marginal(series).pdf(points)
-                for each in self._error_components
+                GridLaw(axes, component.evaluate_on_grid(axes) * weights)
+                .marginal(series)
+                .pdf(points)
+                for component in self._error_components
             ]
         estimate = evaluate(self)
         radius = compute_student_critical_value(level, len(errors)) * np.linalg.norm(errors, axis=0)

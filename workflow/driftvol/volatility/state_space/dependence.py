@@ -67,7 +67,7 @@ class Messages:
     @classmethod
     def from_result(cls, result: SeriesResult) -> Self:
         """Run the forward and the backward recursion of `result` once."""
-        smoother, mass = result.smoother, result.marginal.node_mass
+        smoother, mass = result.dynamics.smoother, result.marginal.node_mass
         stationary = np.outer(result.model.fast_weights, mass).astype(np.float32)
         cells = np.empty((2, len(smoother.levels)), np.int8)
 

@@ -1,14 +1,17 @@
 """The model check on the one-step predictive distributions, and the list of jumps."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from scipy.special import bdtr, bdtrc, chdtrc, kolmogorov
 
 from driftvol.numerics.arrays import Array
-from driftvol.storage import Storable
-from driftvol.volatility.diagnostics import NEGLIGIBLE_CDF_GAP, ReturnCheck, tabulate_tails
-from driftvol.volatility.state_space.observations import compute_level_edges
+from driftvol.volatility.diagnostics import (
+    NEGLIGIBLE_CDF_GAP,
+    Jumps,
+    ReturnCheck,
+    SeriesDiagnostics,
+    tabulate_tails,
+)
+from driftvol.volatility.dynamics import BAND_LEVEL, thin_history
 from driftvol.volatility.state_space.series_result import SeriesResult
 from driftvol.volatility.state_space.smoothing_kernels import average_table
 from driftvol.volatility.zeros import generate_uniform_sequence
@@ -24,36 +27,14 @@ MAX_SAMPLE_SIZE = 1 << 20  # of the returns whose magnitudes are sorted for the 
 REVERSAL_TOLERANCE = 0.25  # of the sum of two successive returns, relative to the first
 
 
-@dataclass(frozen=True, eq=False)
-class Jumps(Storable):
-    """The returns that are more likely jumps or bad prices than not, in time order.
-
-    Attributes
-    ----------
-    rows : ndarray of int, shape (m,)
-        Rows of the dataset.
-    returns, probabilities : ndarray, shape (m,)
-    is_reversed : ndarray of bool, shape (m,)
-        Whether a neighbouring return undoes it, as after a single bad price.
-    """
-
-    rows: Array
-    returns: Array
-    probabilities: Array
-    is_reversed: Array
-
-
-def diagnose_series(
-    result: SeriesResult, returns: Array, history_steps: Array, level: float
-) -> tuple[ReturnCheck, Jumps, Array]:
+def diagnose_series(result: SeriesResult, returns: Array) -> SeriesDiagnostics:
     """Check the fit, list its jumps, and summarise its history, in one pass.
 
-    `returns` has the raw return of each dataset row. The history is what `summarise_steps` gives
-    at `history_steps` and `level`: smoothed, then filtered.
+    `returns` has the raw return of each dataset row.
     """
-    observations, smoother = result.observations, result.smoother
+    observations, smoother = result.observations, result.dynamics.smoother
     levels, variances = observations.levels, np.exp(result.model.log_variances)
-    edges = compute_level_edges(observations.level_values)[..., None, None]
+    edges = observations.quantiser.compute_level_edges(observations.level_values)[..., None, None]
     lower, upper = result.model.emission_law.compute_cdf(edges, variances).astype(np.float32)
     ordinary, jump = smoother.emission_parts
     jump_fractions = jump / (ordinary + jump)
@@ -62,22 +43,24 @@ def diagnose_series(
     transforms, probabilities = np.empty((2, len(levels)), np.float32)
 
     def check_chunk(chunk: slice, predicted: Array, later: Array) -> None:
-        low, high = (average_table(predicted, levels[chunk], each) for each in (lower, upper))
+        low, high = (average_table(predicted, levels[chunk], cdf) for cdf in (lower, upper))
         fractions = generate_uniform_sequence(np.arange(chunk.start, chunk.stop), 1)
         transforms[chunk] = low + fractions * (high - low)
         predicted *= later
         probabilities[chunk] = average_table(predicted, levels[chunk], jump_fractions)
 
-    history = smoother.summarise_steps(history_steps, level, [True, False], check_chunk)
+    rows, steps = observations.locate_rows()
+    summary = smoother.summarise_steps(thin_history(steps), BAND_LEVEL, [True, False], check_chunk)
+    history = thin_history(rows), result.dynamics.to_volatility(summary)
     gap, failures = check_transforms(transforms[levels > 0])
     check = ReturnCheck(gap, tuple(failures), *_compare_magnitudes(result))
-    rows, steps = observations.locate_rows()
     found = np.flatnonzero(probabilities[steps] > 1 / 2)
     neighbours = returns[rows[np.clip([found - 1, found + 1], 0, len(rows) - 1)]]
     sizes = returns[rows[found]]
     is_reversed = np.any(np.abs(neighbours + sizes) < REVERSAL_TOLERANCE * np.abs(sizes), axis=0)
     jumps = Jumps(rows[found], sizes, probabilities[steps[found]].astype(float), is_reversed)
-    return check, jumps, history
+    model = result.describe_model(BAND_LEVEL)
+    return SeriesDiagnostics(check, observations.zero_count, history, jumps, model)
 
 
 def check_transforms(transforms: Array) -> tuple[float, list[str]]:
@@ -132,10 +115,13 @@ def _compare_magnitudes(result: SeriesResult) -> tuple[Array, Array]:
     observations, model = result.observations, result.model
     levels = observations.levels[observations.levels > 0]
     levels = levels[:: 1 + len(levels) // MAX_SAMPLE_SIZE]
-    lower, upper = compute_level_edges(observations.level_values)[:, levels]
+    lower, upper = observations.quantiser.compute_level_edges(observations.level_values)[:, levels]
     fractions = generate_uniform_sequence(np.arange(len(levels)), 1)
     magnitudes = np.abs(lower + fractions * (upper - lower))
-    unit, variances = np.exp(result.log_variance_offset / 2), np.exp(model.log_variances).ravel()
+    unit, variances = (
+        np.exp(result.dynamics.log_variance_offset / 2),
+        np.exp(model.log_variances).ravel(),
+    )
     mass = np.outer(model.fast_weights, result.marginal.node_mass).ravel()
 
     def compute_cdf(sizes: Array) -> Array:

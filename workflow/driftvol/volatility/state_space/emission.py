@@ -2,11 +2,13 @@
 
 import math
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from scipy.special import ndtr, poch, stdtr
 
 from driftvol.numerics.arrays import Array
+from driftvol.storage import Storable
 from driftvol.volatility.state_space import parameters as index
 
 # Bad prices follow a Cauchy law, so that one of any size moves no parameter. Chosen during
@@ -24,28 +26,42 @@ def _compute_shock_constants(skew: float, tail: float) -> Array:
 
 
 @dataclass(frozen=True)
-class EmissionLaw:
+class EmissionLaw(Storable):
     """Methods take returns and values of V that broadcast.
 
     Attributes
     ----------
-    parameters : ndarray, shape (PARAMETER_COUNT,)
+    mean : float
+    skew : float
+        The two halves of the shock's density have the scales 1 - skew and 1 + skew.
+    tail : float
+        The inverse of the shock's degrees of freedom.
+    jump_probability : float
+        In one period.
+    jump_variance : float
+        What a jump adds to the variance of a return, which is then normal.
     rounding_variance : float
         What rounded prices add to V.
+    contamination_probability, contamination_scale : float
+        Of bad prices.
     """
 
-    parameters: Array
-    rounding_variance: float = 0.0
+    mean: float
+    skew: float
+    tail: float
+    jump_probability: float
+    jump_variance: float
+    rounding_variance: float
+    contamination_probability: float = CONTAMINATION_PROBABILITY
+    contamination_scale: float = CONTAMINATION_SCALE
 
-    @property
-    def jump_probability(self) -> float:
-        """The probability of a jump in one period."""
-        return math.exp(self.parameters[index.LOG_JUMP_PROBABILITY])
-
-    @property
-    def jump_variance(self) -> float:
-        """What a jump adds to the variance of a return, which is then normal."""
-        return math.exp(2 * self.parameters[index.LOG_JUMP_SCALE])
+    @classmethod
+    def from_parameters(cls, parameters: Array, rounding_variance: float = 0.0) -> Self:
+        """Take the law from a parameter vector, shape (PARAMETER_COUNT,)."""
+        mean, skew, tail = parameters[[index.MEAN, index.SKEW, index.TAIL]]
+        probability = math.exp(parameters[index.LOG_JUMP_PROBABILITY])
+        variance = math.exp(2 * parameters[index.LOG_JUMP_SCALE])
+        return cls(mean, skew, tail, probability, variance, rounding_variance)
 
     def compute_densities(self, returns: Array, variance: Array) -> tuple[Array, Array]:
         """The density of `returns`, as the part without a jump or bad price and the part with."""
@@ -54,7 +70,7 @@ class EmissionLaw:
 
     def compute_cdf(self, returns: Array, variance: Array) -> Array:
         """The distribution function, without the contamination."""
-        mean, skew, tail = self.parameters[[index.MEAN, index.SKEW, index.TAIL]]
+        mean, skew, tail = self.mean, self.skew, self.tail
         shift, deviation, _ = _compute_shock_constants(skew, tail)
         variance = variance + self.rounding_variance
         shock = (returns - mean) / np.sqrt(variance) * deviation + shift
@@ -70,7 +86,7 @@ class EmissionLaw:
 
     def draw_returns(self, variance: Array, rng: np.random.Generator) -> Array:
         """Draw a return for each of `variance`, shape (n,), without the contamination."""
-        mean, skew, tail = self.parameters[[index.MEAN, index.SKEW, index.TAIL]]
+        mean, skew, tail = self.mean, self.skew, self.tail
         shift, deviation, _ = _compute_shock_constants(skew, tail)
         count, variance = len(variance), variance + self.rounding_variance
         sides = np.where(rng.random(count) < (1 + skew) / 2, 1 + skew, skew - 1)
@@ -85,7 +101,7 @@ class EmissionLaw:
 
         Lane FAST_VARIANCE holds the derivative by log V.
         """
-        skew, tail = self.parameters[[index.SKEW, index.TAIL]]
+        skew, tail = self.skew, self.tail
         constants = _compute_shock_constants(skew, tail)
         by_skew = (
             _compute_shock_constants(skew + _DIFFERENCE_STEP, tail) - constants
@@ -102,7 +118,7 @@ class EmissionLaw:
         jump /= density
         total = variance + self.rounding_variance
         jump_total = total + self.jump_variance
-        centred = returns - self.parameters[index.MEAN]
+        centred = returns - self.mean
         # Minus the derivative of the log density by the shock, before it is divided by `side`.
         slope = (1 + tail) * shock / ((1 - 2 * tail + tail * shock**2) * side)
         jump_slope = jump * (centred**2 / jump_total - 1) / jump_total
@@ -133,7 +149,7 @@ class EmissionLaw:
     def _evaluate(
         self, returns: Array, variance: Array
     ) -> tuple[Array, Array, Array, tuple[Array, ...]]:
-        mean, skew, tail = self.parameters[[index.MEAN, index.SKEW, index.TAIL]]
+        mean, skew, tail = self.mean, self.skew, self.tail
         shift, deviation, log_peak = _compute_shock_constants(skew, tail)
         total = variance + self.rounding_variance
         scaled = (returns - mean) / np.sqrt(total)
@@ -146,9 +162,6 @@ class EmissionLaw:
         total = total + self.jump_variance
         jump = np.exp((returns - mean) ** 2 / (-2 * total))
         jump *= self.jump_probability / np.sqrt(2 * np.pi * total)
-        contamination = (
-            CONTAMINATION_PROBABILITY
-            * CONTAMINATION_SCALE
-            / (np.pi * (CONTAMINATION_SCALE**2 + returns**2))
-        )
+        scale = self.contamination_scale
+        contamination = self.contamination_probability * scale / (np.pi * (scale**2 + returns**2))
         return ordinary, jump, contamination, (scaled, side, shock, log_kernel)

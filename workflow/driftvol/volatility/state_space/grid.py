@@ -9,7 +9,6 @@ from scipy.special import exprel
 
 from driftvol.numerics.arrays import Array
 from driftvol.numerics.grids import build_cubic_interpolator
-from driftvol.storage import Storable
 from driftvol.volatility.state_space import parameters as index
 
 BLOCK_SIZE = 10
@@ -33,7 +32,7 @@ REFERENCE_LENGTH = 14.0  # of the interval on which the slowest sine has unit am
 
 
 @dataclass(frozen=True, eq=False)
-class Grid(Storable):
+class Grid:
     """Evenly spaced `nodes` of log V, with the pilot's mean `centre` and deviation `spread`."""
 
     nodes: Array

@@ -7,8 +7,7 @@ import numpy as np
 
 from driftvol.numerics.arrays import Array
 from driftvol.numerics.grids import convolve_normal
-from driftvol.storage import Storable
-from driftvol.volatility.result import GridLaw
+from driftvol.volatility.law import GridLaw
 from driftvol.volatility.state_space import parameters as index
 from driftvol.volatility.state_space.chain_kernels import scale_to_marginals
 from driftvol.volatility.state_space.dependence import Copula, PairLikelihood, exponentiate_logits
@@ -31,10 +30,10 @@ def estimate_fast_correlation(pair: Pair, slow_correlation: float) -> tuple[floa
 
     The covariances of log1p(square) at positive lags are regressed on the two components' decays.
     """
-    if not all(each.model.parameters[index.FAST_VARIANCE] for each in pair):
+    if not all(series.model.parameters[index.FAST_VARIANCE] for series in pair):
         return 0.0, 0.0
     scores = []
-    for observations in (each.observations for each in pair):
+    for observations in (series.observations for series in pair):
         levels = observations.levels
         if observations.row_steps is not None:
             levels = np.where(observations.row_steps < 0, 0, levels[observations.row_steps])
@@ -44,8 +43,10 @@ def estimate_fast_correlation(pair: Pair, slow_correlation: float) -> tuple[floa
         scores.append(values / (np.linalg.norm(values) + MIN_MASS))
     matrix, lags = np.array(scores), np.arange(1, FAST_LAG_COUNT + 1)
     covariances = np.array([matrix[:, lag:] @ matrix[:, :-lag].T for lag in lags])
-    slow_rate = np.mean([2 * each.marginal.degrees_of_freedom / each.step_count for each in pair])
-    persistence = np.mean([each.model.parameters[index.FAST_PERSISTENCE] for each in pair])
+    slow_rate = np.mean(
+        [2 * series.marginal.degrees_of_freedom / series.step_count for series in pair]
+    )
+    persistence = np.mean([series.model.parameters[index.FAST_PERSISTENCE] for series in pair])
     weights = np.linalg.pinv(np.column_stack([np.exp(-slow_rate * lags), persistence**lags]))[1]
     fast = np.tensordot(weights, covariances, 1)
     own = max(fast[0, 0], MIN_MASS) * max(fast[1, 1], MIN_MASS)
@@ -62,7 +63,7 @@ def compute_correlation_interval(
 
     `bilinear` and `variance` are what `likelihood.fit_bilinear` returns.
     """
-    critical = max(each.marginal.compute_critical_value(level) for each in pair)
+    critical = max(series.marginal.compute_critical_value(level) for series in pair)
     slow = [likelihood.compute_correlation(bilinear)]
     # For a normal law, asinh(2 * coefficient) is twice Fisher's transform of the correlation.
     doubled = 2 * bilinear.coefficients
@@ -72,17 +73,17 @@ def compute_correlation_interval(
         moved = likelihood.create_copula(bilinear.features, coefficients, bilinear.prior_variance)
         slow.append(likelihood.compute_correlation(moved))
     fast, fast_variance = estimate_fast_correlation(pair, slow[0])
-    fractions = np.array([each.fast_fraction for each in pair])
+    fractions = np.array([series.fast_fraction for series in pair])
     slow_weight, fast_weight = np.sqrt([np.prod(1 - fractions), np.prod(fractions)])
-    reach = np.hypot(
+    half_width = np.hypot(
         slow_weight * (np.array(slow) - slow[0]), critical * fast_weight * fast_variance**0.5
     )
-    reach = np.hypot(reach, APPROXIMATION_ERROR)
-    return np.clip(slow_weight * slow[0] + fast_weight * fast + reach * [0, -1, 1], -1, 1)
+    half_width = np.hypot(half_width, APPROXIMATION_ERROR)
+    return np.clip(slow_weight * slow[0] + fast_weight * fast + half_width * [0, -1, 1], -1, 1)
 
 
 @dataclass(frozen=True, eq=False)
-class Joint(Storable):
+class Joint:
     """The joint law of two log V, whose marginals are those of the two series.
 
     Attributes
@@ -98,9 +99,9 @@ class Joint(Storable):
     @classmethod
     def from_kernel(cls, pair: Pair, kernel: Array, log_variance: Array) -> Self:
         """Scale a non-negative `kernel`, tabulated on the axes of `pair`, to their marginals."""
-        first, second = (np.maximum(each.marginal.law.mass, MIN_MASS) for each in pair)
+        first, second = (np.maximum(series.marginal.law.mass, MIN_MASS) for series in pair)
         kernel = np.maximum(kernel, 0) + MIN_MASS * kernel.max() * np.outer(first, second)
-        axes = tuple(each.marginal.law.axes[0] for each in pair)
+        axes = tuple(series.marginal.law.axes[0] for series in pair)
         mass = scale_to_marginals(kernel, first, second)
         return cls(GridLaw(axes, mass / mass.sum()), log_variance.astype(np.float32))
 
@@ -113,20 +114,20 @@ class Joint(Storable):
         `correlation` is that of the slow components.
         """
         matrices, masses = [], []
-        for each in pair:
-            axis = each.marginal.law.axes[0] - each.log_variance_offset
-            warp = each.model.parameters[index.WARP]
-            matrix, slope = each.model.grid.build_interpolation(warp, axis)
-            mass = slope * np.exp(matrix @ np.log(each.marginal.node_mass)) + MIN_MASS
+        for series in pair:
+            axis = series.marginal.law.axes[0] - series.dynamics.log_variance_offset
+            warp = series.model.parameters[index.WARP]
+            matrix, slope = series.model.grid.build_interpolation(warp, axis)
+            mass = slope * np.exp(matrix @ np.log(series.marginal.node_mass)) + MIN_MASS
             matrices.append(matrix)
             masses.append(mass / mass.sum())
         first, second = matrices
         kernel = exponentiate_logits(first @ copula.logits @ second.T)
-        deviations = np.sqrt([each.model.parameters[index.FAST_VARIANCE] for each in pair])
+        deviations = np.sqrt([series.model.parameters[index.FAST_VARIANCE] for series in pair])
         if deviations.any():
             covariance = np.outer(deviations, deviations)
             covariance[[0, 1], [1, 0]] *= estimate_fast_correlation(pair, correlation)[0]
-            steps = np.concatenate([each.marginal.law.steps for each in pair])
+            steps = np.concatenate([series.marginal.law.steps for series in pair])
             kernel = convolve_normal(
                 scale_to_marginals(kernel, *masses), steps, np.zeros(2), covariance
             )

@@ -94,7 +94,7 @@ class Sample:
 
     def _build_chain(self, model: Model) -> Chain:
         data = self.observations
-        return Smoother(model, data.levels, data.level_values, data.level_ranges).chain
+        return Smoother(model.markov_model, data.levels, data.level_values, data.level_ranges).chain
 
 
 def score_returns(levels: Array, tables: ScoreTables) -> tuple[float, Array]:

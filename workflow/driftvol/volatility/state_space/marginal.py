@@ -7,13 +7,12 @@ import numpy as np
 
 from driftvol.numerics.arrays import Array
 from driftvol.numerics.grids import convolve_normal
-from driftvol.storage import Storable
+from driftvol.volatility.law import GridLaw
 from driftvol.volatility.long_run import (
     compute_batch_bounds,
     compute_error_components,
     compute_student_critical_value,
 )
-from driftvol.volatility.result import GridLaw
 from driftvol.volatility.state_space import parameters as index
 from driftvol.volatility.state_space.chain_kernels import solve_stationary_law
 from driftvol.volatility.state_space.model import Model
@@ -63,7 +62,7 @@ def compute_error_covariance(posterior: Posterior) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class Marginal(Storable):
+class Marginal:
     """The law of log V of one series.
 
     Attributes
@@ -83,14 +82,16 @@ class Marginal(Storable):
     node_mass: Array
 
     @classmethod
-    def from_smoother(cls, smoother: Smoother, covariance: Array, offset: float) -> Self:
+    def from_smoother(
+        cls, model: Model, smoother: Smoother, covariance: Array, offset: float
+    ) -> Self:
         """Tabulate the law of log V + `offset`, given the `covariance` of the parameters.
 
         The chain's stationary law is tilted to the mean and variance of the smoothed states. That
         changes little under a correct model. With leverage and autocorrelated returns, as on real
         markets, it keeps the law where the sample's V is.
         """
-        model, step_count = smoother.model, len(smoother.levels)
+        step_count = len(smoother.levels)
         transition = model.build_mean_transition(model.compute_shock_moments())
         node_mass = solve_stationary_law(transition)
         centred = model.nodes - node_mass @ model.nodes

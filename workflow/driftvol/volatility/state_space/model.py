@@ -1,4 +1,4 @@
-"""The hidden Markov model of one series, and its tables for the kernels."""
+"""The hidden Markov model as a function of its parameters, and the tables of its derivatives."""
 
 import math
 from dataclasses import dataclass, replace
@@ -7,15 +7,14 @@ from functools import cached_property
 import numpy as np
 
 from driftvol.numerics.arrays import Array
-from driftvol.storage import Storable
 from driftvol.volatility.state_space import parameters as index
 from driftvol.volatility.state_space.chain_kernels import (
     average_transition,
-    build_transition,
     reverse_transition,
 )
 from driftvol.volatility.state_space.emission import EmissionLaw
 from driftvol.volatility.state_space.grid import Grid
+from driftvol.volatility.state_space.markov_model import MarkovModel
 from driftvol.volatility.state_space.ranges import RangeLaw
 from driftvol.volatility.state_space.score_kernel import ScoreTables, compute_source_terms
 
@@ -44,11 +43,6 @@ def _tabulate_kernel_variance() -> tuple[Array, Array]:
 _KERNEL_VARIANCES = _tabulate_kernel_variance()
 
 
-def bound_shocks(shocks: Array) -> Array:
-    """The shock as it acts on the next value of log V."""
-    return shocks / (1 + np.square(np.square(shocks / MAX_LEVERAGE_SHOCK)))
-
-
 def _compute_step_constants(leverage: float, log_step_variance: float) -> Array:
     """The kernel's precision, the tilt per unit of shock, and the power of the target's mass.
 
@@ -61,7 +55,7 @@ def _compute_step_constants(leverage: float, log_step_variance: float) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class Model(Storable):
+class Model:
     """log V is a slow Markov chain on the nodes of `grid`, plus an optional fast component.
 
     The slow chain takes a Gaussian step, tilted by the shock and weighted by the mass of its
@@ -104,13 +98,7 @@ class Model(Storable):
     @property
     def emission_law(self) -> EmissionLaw:
         """The law of a return given V."""
-        return EmissionLaw(self.parameters, self.rounding_variance)
-
-    @property
-    def fast_transition(self) -> Array:
-        """The transition matrix of the fast component."""
-        weights, persistence = self.fast_weights, self.parameters[index.FAST_PERSISTENCE]
-        return persistence * np.eye(len(weights)) + (1 - persistence) * weights
+        return EmissionLaw.from_parameters(self.parameters, self.rounding_variance)
 
     @property
     def fast_weights(self) -> Array:
@@ -123,11 +111,6 @@ class Model(Storable):
         variance = self.parameters[index.FAST_VARIANCE]
         offsets = FAST_NODES * math.sqrt(variance) if variance else np.zeros(1)
         return np.add.outer(offsets, self.nodes)
-
-    @property
-    def redraw_law(self) -> Array:
-        """The law from which the state starts and is redrawn, shape (fast states, k)."""
-        return np.outer(self.fast_weights, np.exp(self.log_mass))
 
     @property
     def redraw_probability(self) -> float:
@@ -146,33 +129,41 @@ class Model(Storable):
         return _compute_step_constants(*self.parameters[[index.LEVERAGE, index.LOG_STEP_VARIANCE]])
 
     @cached_property
-    def shock_scales(self) -> Array:
-        """What a return is divided by to give its shock. No parameter affects it. Shape (k,)."""
-        return np.sqrt(np.exp(self.grid.nodes) + self.rounding_variance)
-
-    def compute_shocks(self, level_values: Array) -> Array:
-        """Compute the bounded shock of each level at each node, shape (levels, k)."""
-        return bound_shocks(level_values[:, None] / self.shock_scales)
+    def markov_model(self) -> MarkovModel:
+        """The model that the parameters give."""
+        precision, tilt, power = self._step_constants
+        deviation = math.exp(self.parameters[index.LOG_STEP_VARIANCE] / 2)
+        return MarkovModel(
+            log_variances=self.log_variances,
+            emission_law=self.emission_law,
+            range_law=self.range_law,
+            redraw_probability=self.redraw_probability,
+            redraw_law=np.outer(self.fast_weights, np.exp(self.log_mass)),
+            fast_persistence=self.parameters[index.FAST_PERSISTENCE],
+            fast_weights=self.fast_weights,
+            step_tilt=tilt,
+            step_precision=precision,
+            half_width=min(int(BAND_DEVIATIONS * deviation + 1.5), len(self.nodes) - 1),
+            target_weights=np.exp(power * self.log_mass),
+            # From the grid before its warp, so that no parameter affects them.
+            shock_scales=np.sqrt(np.exp(self.grid.nodes) + self.rounding_variance),
+            max_shock=MAX_LEVERAGE_SHOCK,
+        )
 
     def compute_shock_moments(self) -> Array:
         """Compute the mean and the deviation of the bounded shock at each node, shape (2, k)."""
         mean, variance = self.parameters[index.MEAN], np.exp(self.nodes)
         returns = mean + np.outer(_SHOCK_GRID, np.sqrt(variance + self.rounding_variance))
         weights, _ = self.emission_law.compute_densities(returns, variance)
-        shocks = bound_shocks(returns / self.shock_scales)
+        shocks = self.markov_model.compute_shocks(returns)
         centre = np.average(shocks, 0, weights)
         return np.array([centre, np.sqrt(np.average((shocks - centre) ** 2, 0, weights))])
 
-    def build_transition(self, shocks: Array) -> Array:
-        """The banded transition of the slow chain given each row of `shocks`, without redraws."""
-        precision, tilt, power = self._step_constants
-        deviation = math.exp(self.parameters[index.LOG_STEP_VARIANCE] / 2)
-        half_width = min(int(BAND_DEVIATIONS * deviation + 1.5), len(self.nodes) - 1)
-        return build_transition(tilt * shocks, precision, np.exp(power * self.log_mass), half_width)
-
     def build_mean_transition(self, shock_moments: Array) -> Array:
         """Build the matrix (k, k) of the slow chain with redraws, averaged over normal shocks."""
-        banded = self.build_transition(shock_moments[0] + np.outer(_SHOCK_NODES, shock_moments[1]))
+        banded = self.markov_model.build_transition(
+            shock_moments[0] + np.outer(_SHOCK_NODES, shock_moments[1])
+        )
         matrix = average_transition(banded, _SHOCK_WEIGHTS / _SHOCK_WEIGHTS.sum())
         return matrix + self.redraw_probability * (np.exp(self.log_mass) - matrix)
 
@@ -214,8 +205,8 @@ class Model(Storable):
             target_terms[:, 0, lane] = power * self.log_mass - precision * target**2
             target_terms[:, 1, lane] = tilt * target
             target_terms[:, 2, lane] = 2 * precision * target
-        shocks = self.compute_shocks(level_values)
-        transition = self.build_transition(shocks)
+        shocks = self.markov_model.compute_shocks(level_values[:, None])
+        transition = self.markov_model.build_transition(shocks)
 
         stationary = np.zeros((node_count, index.LANE_COUNT), np.float32)
         stationary[:, index.VALUE], stationary[:, index.DENSITY] = mass, mass[:, None] * features

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
 from typing import Self
 
 import numpy as np
@@ -10,52 +9,18 @@ import numpy as np
 from driftvol.datasets.return_series import ReturnSeries, require_enough_returns
 from driftvol.errors import InputError
 from driftvol.numerics.arrays import Array
-from driftvol.numerics.threads import map_chunks
 from driftvol.storage import Storable
 from driftvol.volatility.squared_returns import validate_returns
-from driftvol.volatility.state_space.ranges import read_ranges, split_levels
+from driftvol.volatility.state_space.quantiser import Quantiser
+from driftvol.volatility.state_space.ranges import read_ranges
 from driftvol.volatility.zeros import ImputedReturns, impute_zeros, merge_stale_returns
 
 NORMAL_MEDIAN_MAGNITUDE = 0.6745  # the median of |N(0, 1)|
 
 # All the following were chosen during development.
-# Levels are evenly spaced in asinh(return / LEVEL_SCALE). Rounding to them adds at most
-# LEVEL_STEP^2 / 12 = 0.1% to the variance of a return.
-LEVEL_STEP, LEVEL_SCALE = 0.12, 0.3
-MAX_CODE = 100  # larger returns, above 24,000 deviations, share this level
 MAX_GAP_STEPS = 50  # a longer gap advances the chain by this many steps
 MAX_MEDIAN_SAMPLE_SIZE = 1 << 18
-CHUNK_SIZE = 1 << 16  # fits the processor's cache
 SCALE_LIMITS = 1e-140, 1e140  # of the volatility, so that V and its moments are finite
-
-
-def quantise_returns(returns: Array) -> tuple[Array, Array]:
-    """Quantise standardised `returns`, shape (n,), that are NaN where missing.
-
-    Returns
-    -------
-    levels : ndarray of int16, shape (n,)
-        Indices into `level_values`. Level 0 is a missing return.
-    level_values : ndarray, shape (levels,)
-    """
-    codes = np.empty(len(returns), np.int16)
-
-    def quantise_chunk(chunk: slice) -> Array:
-        positions = np.rint(np.arcsinh(returns[chunk] / LEVEL_SCALE) / LEVEL_STEP)
-        codes[chunk] = np.nan_to_num(np.clip(positions, -MAX_CODE, MAX_CODE) + (MAX_CODE + 1))
-        return np.bincount(codes[chunk], minlength=2 * MAX_CODE + 2)
-
-    is_used = reduce(np.add, map_chunks(quantise_chunk, len(codes), CHUNK_SIZE, "Quantising")) > 0
-    is_used[0] = True
-    values = LEVEL_SCALE * np.sinh(LEVEL_STEP * (np.flatnonzero(is_used) - MAX_CODE - 1))
-    values[0] = 0
-    return (np.cumsum(is_used) - 1).astype(np.int16)[codes], values
-
-
-def compute_level_edges(level_values: Array) -> Array:
-    """Compute the lower and upper limit of the returns of each level, shape (2, levels)."""
-    positions = np.arcsinh(level_values / LEVEL_SCALE)
-    return LEVEL_SCALE * np.sinh([positions - LEVEL_STEP / 2, positions + LEVEL_STEP / 2])
 
 
 def impute_column(series: ReturnSeries, column: int) -> tuple[Array, ImputedReturns]:
@@ -78,6 +43,7 @@ class Observations(Storable):
 
     Attributes
     ----------
+    quantiser : Quantiser
     levels, level_values : ndarray
         As `quantise_returns` gives them, for (return - centre) / scale at each step.
     level_ranges : ndarray or None
@@ -96,6 +62,7 @@ class Observations(Storable):
         Whether the return after dropped zeros carries their variance.
     """
 
+    quantiser: Quantiser
     levels: Array
     level_values: Array
     level_ranges: Array | None
@@ -132,7 +99,8 @@ class Observations(Storable):
             raise InputError("the squared increments overflow or underflow: rescale them")
         values -= centre
         values /= scale
-        levels, level_values = quantise_returns(values)
+        quantiser = Quantiser()
+        levels, level_values = quantiser.quantise_returns(values)
 
         factors = (
             np.ones(1) if series.seasonal_factors is None else series.seasonal_factors[rows, column]
@@ -141,7 +109,9 @@ class Observations(Storable):
         if high_low is not None:
             ranges = read_ranges(series, high_low, column)[rows] / (scale * factors)
             require_enough_returns(int(np.sum(ranges[levels > 0] > 0)), "high-low ranges")
-            levels, level_values, level_ranges = split_levels(levels, level_values, ranges)
+            levels, level_values, level_ranges = quantiser.split_levels(
+                levels, level_values, ranges
+            )
 
         row_steps = None
         gaps = np.zeros(1, int) if series.gaps is None else series.gaps[rows, column]
@@ -152,6 +122,7 @@ class Observations(Storable):
             time_line = np.zeros(steps[-1] + 1, np.int16)
             time_line[steps], levels = levels, time_line
         return cls(
+            quantiser=quantiser,
             levels=levels,
             level_values=level_values,
             level_ranges=level_ranges,
@@ -168,7 +139,7 @@ class Observations(Storable):
     @property
     def squared_level_values(self) -> Array:
         """The mean square of the returns of each level, which is positive at zero too."""
-        widths = np.diff(compute_level_edges(self.level_values), axis=0)[0]
+        widths = np.diff(self.quantiser.compute_level_edges(self.level_values), axis=0)[0]
         return self.level_values**2 + widths**2 / 12
 
     @property
@@ -176,13 +147,8 @@ class Observations(Storable):
         """The number of steps with a return."""
         return int(np.count_nonzero(self.levels))
 
-    def locate_rows(self, max_count: int | None = None) -> tuple[Array, Array]:
-        """Return the rows of the dataset at which the series is present, and their steps.
-
-        Above `max_count` rows, evenly spaced ones are selected, up to and including the last.
-        """
+    def locate_rows(self) -> tuple[Array, Array]:
+        """Return the rows of the dataset at which the series is present, and their steps."""
         steps = self.row_steps
         rows = np.arange(len(self.levels)) if steps is None else np.flatnonzero(steps >= 0)
-        if max_count is not None:
-            rows = rows[:: -(1 + (len(rows) - 1) // max_count)][::-1].copy()
         return rows, rows if steps is None else steps[rows]

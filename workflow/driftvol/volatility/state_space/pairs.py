@@ -7,6 +7,7 @@ import numpy as np
 from driftvol.datasets.return_series import MIN_RETURNS, ReturnSeries, require_enough_returns
 from driftvol.numerics.grids import build_grid_points
 from driftvol.progress import track_chunks
+from driftvol.volatility.law import LawErrors
 from driftvol.volatility.likelihood.estimator import LikelihoodEstimator
 from driftvol.volatility.squared_returns import (
     MAX_CORRELATION,
@@ -71,7 +72,19 @@ def combine_series(
             shift = joint.law.correlation - interval[0]
             interval[:] = np.clip(interval + np.array([shift, min(shift, 0), max(shift, 0)]), -1, 1)
         brownian[column, row], correlations[:, column, row] = brownian[row, column], interval
-    return StateSpaceResult(series, joint, brownian, correlations, converged)
+    marginals = [result.marginal for result in series]
+    return StateSpaceResult(
+        marginals=tuple(marginal.law for marginal in marginals),
+        errors=tuple(
+            LawErrors(marginal.errors, marginal.degrees_of_freedom, marginal.errors[:0])
+            for marginal in marginals
+        ),
+        dynamics=tuple(result.dynamics for result in series),
+        joint=None if joint is None else (joint.law, joint.log_variance),
+        correlations=np.concatenate([brownian[None], correlations]),
+        converged=converged and all(result.converged for result in series),
+        series=series,
+    )
 
 
 def _fit_mixing_law(pair: Pair, dataset: ReturnSeries, correlation: float) -> Joint:

@@ -17,8 +17,6 @@ BRIDGE_FACTOR = 1.7
 
 # All the following were chosen during development.
 RANGE_DEGREES = 8.0  # of the Student-t error of a log range
-LOG_RANGE_STEP = 0.15  # of the quantisation, whose variance is small beside that error's
-MAX_RANGE_CODE = 60
 MIN_RANGE_SCALE = 0.1
 REWEIGHTING_COUNT = 10
 
@@ -39,33 +37,13 @@ def read_ranges(series: ReturnSeries, names: Sequence[str], column: int) -> Arra
     return np.log(high / low)
 
 
-def split_levels(levels: Array, level_values: Array, ranges: Array) -> tuple[Array, Array, Array]:
-    """Split the levels of returns by their standardised `ranges`, shape (n,).
-
-    Returns
-    -------
-    levels, level_values : ndarray
-        As `quantise_returns` gives them.
-    level_ranges : ndarray, shaped like `level_values`
-        The log range of each level. It is NaN for a range that is missing or zero.
-    """
-    is_known = (ranges > 0) & (levels > 0)
-    codes = np.zeros(len(levels), int)
-    positions = np.rint(np.log(ranges[is_known]) / LOG_RANGE_STEP)
-    codes[is_known] = np.clip(positions, -MAX_RANGE_CODE, MAX_RANGE_CODE) + MAX_RANGE_CODE + 1
-    pairs, inverse = np.unique(
-        np.append(0, codes * len(level_values) + levels), return_inverse=True
-    )
-    codes, parents = np.divmod(pairs, len(level_values))
-    level_ranges = np.where(codes, LOG_RANGE_STEP * (codes - MAX_RANGE_CODE - 1), np.nan)
-    return inverse[1:].astype(np.int16), level_values[parents], level_ranges
-
-
-def _compute_residuals(returns: Array, log_ranges: Array, variance: Array) -> tuple[Array, Array]:
+def _compute_residuals(
+    returns: Array, log_ranges: Array, variance: Array, bridge_factor: float
+) -> tuple[Array, Array]:
     """Return the log ranges less a Brownian motion's, and the latter's derivative by log V."""
-    squared_range = returns[:, None, None] ** 2 + BRIDGE_FACTOR * variance
+    squared_range = returns[:, None, None] ** 2 + bridge_factor * variance
     residuals = log_ranges[:, None, None] - np.log(squared_range) / 2
-    return residuals, BRIDGE_FACTOR / 2 * variance / squared_range
+    return residuals, bridge_factor / 2 * variance / squared_range
 
 
 @dataclass(frozen=True)
@@ -78,12 +56,16 @@ class RangeLaw(Storable):
 
     location: float
     scale: float
+    degrees_of_freedom: float = RANGE_DEGREES
+    bridge_factor: float = BRIDGE_FACTOR
 
     @classmethod
     def from_counts(cls, returns: Array, log_ranges: Array, variance: Array, counts: Array) -> Self:
         """Maximise the likelihood, given the expected `counts` of each level in each state."""
         is_known = ~np.isnan(log_ranges)
-        residuals, _ = _compute_residuals(returns[is_known], log_ranges[is_known], variance)
+        residuals, _ = _compute_residuals(
+            returns[is_known], log_ranges[is_known], variance, BRIDGE_FACTOR
+        )
         counts = weights = counts[is_known] / counts[is_known].sum()
         for _ in range(REWEIGHTING_COUNT):
             location = np.average(residuals, weights=weights)
@@ -96,8 +78,9 @@ class RangeLaw(Storable):
         self, returns: Array, log_ranges: Array, variance: Array
     ) -> tuple[Array, Array]:
         """Compute each level's likelihood, up to a factor, and the slope of its log in log V."""
-        residuals, slopes = _compute_residuals(returns, log_ranges, variance)
+        residuals, slopes = _compute_residuals(returns, log_ranges, variance, self.bridge_factor)
         errors = np.nan_to_num((residuals - self.location) / self.scale)
-        kernel = 1 + errors**2 / RANGE_DEGREES
-        likelihood = (kernel / kernel.min(axis=(1, 2), keepdims=True)) ** (-(RANGE_DEGREES + 1) / 2)
-        return likelihood, (1 + 1 / RANGE_DEGREES) * errors / (kernel * self.scale) * slopes
+        degrees = self.degrees_of_freedom
+        kernel = 1 + errors**2 / degrees
+        likelihood = (kernel / kernel.min(axis=(1, 2), keepdims=True)) ** (-(degrees + 1) / 2)
+        return likelihood, (1 + 1 / degrees) * errors / (kernel * self.scale) * slopes

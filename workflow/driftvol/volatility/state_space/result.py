@@ -1,87 +1,117 @@
 """The state-space fit of any number of series."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from driftvol.datasets.preprocessing_log import PreprocessingLog
+from driftvol.datasets.return_series import ReturnSeries
 from driftvol.errors import InputError
 from driftvol.numerics.arrays import Array
-from driftvol.numerics.grids import interpolate_grid
-from driftvol.volatility.result import DensityResult, GridLaw, compute_density_limits
-lazy from driftvol.volatility.state_space.joint import Joint
-lazy from driftvol.volatility.state_space.series_result import SeriesResult
+from driftvol.storage import define_transient
+from driftvol.volatility.diagnostics import SeriesDiagnostics
+from driftvol.volatility.law import GridLaw, LawErrors
+from driftvol.volatility.long_run import compute_student_critical_value
+from driftvol.volatility.result import DensityResult
+lazy from driftvol.volatility.state_space import diagnostics
+
+if TYPE_CHECKING:
+    from driftvol.volatility.state_space.dynamics import MarkovDynamics
+    from driftvol.volatility.state_space.series_result import SeriesResult
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class StateSpaceResult(DensityResult):
     """A fit of each series, and the dependence of each pair.
 
     Attributes
     ----------
+    marginals : tuple of d GridLaw
+    errors : tuple of d LawErrors
+    dynamics : tuple of d MarkovDynamics
+    joint : tuple of GridLaw and ndarray, or None
+        For exactly two series: their joint law, and the error variance of the log of its mass that
+        is due to the dependence.
+    correlations : ndarray, shape (4, d, d)
+        As `build_correlations` gives them.
+    converged : bool
     series : tuple of d SeriesResult
-    joint : Joint or None
-        The joint law, if there are exactly two series.
-    brownian_correlations : ndarray, shape (d, d)
-    log_volatility_correlations : ndarray, shape (3, d, d)
-        The estimates, and their lower and upper 95% limits.
-    pairs_converged : bool
+        The solver's state, which `diagnose_series` needs.
     """
 
-    series: tuple[SeriesResult, ...]
-    joint: Joint | None
-    brownian_correlations: Array
-    log_volatility_correlations: Array
-    pairs_converged: bool
-
-    @property
-    def converged(self) -> bool:
-        return self.pairs_converged and all(each.converged for each in self.series)
+    marginals: tuple[GridLaw, ...]
+    errors: tuple[LawErrors, ...]
+    dynamics: tuple[MarkovDynamics, ...]
+    joint: tuple[GridLaw, Array] | None
+    correlations: Array
+    converged: bool
+    series: tuple[SeriesResult, ...] = define_transient()
 
     @property
     def parameters(self) -> dict[str, float]:
-        return {"log_variance_var": float(self.get_marginal(0).covariance[0, 0])}
+        return {"log_variance_var": float(self.marginals[0].covariance[0, 0])}
 
     def describe_smoothing(self) -> dict[str, Any]:
-        return {"effective_sizes": [each.marginal.degrees_of_freedom for each in self.series]}
+        return {"effective_sizes": [errors.degrees_of_freedom for errors in self.errors]}
 
     @property
     def law(self) -> GridLaw:
-        if len(self.series) > 2:
+        if len(self.marginals) > 2:
             raise InputError(
-                f"a joint law needs one or two series, not {len(self.series)}: name a series, or "
-                "fit a pair"
+                f"a joint law needs one or two series, not {len(self.marginals)}: name a series, "
+                "or fit a pair"
             )
-        return self.get_marginal(0) if self.joint is None else self.joint.law
+        return (self.joint or self.marginals)[0]
 
     def get_marginal(self, series: int) -> GridLaw:
-        return self.series[series].marginal.law
+        return self.marginals[series]
 
     def __call__(self, points: Array) -> Array:
         return self.law.pdf(points)
 
-    def get_correlations(self) -> Array:
-        """Return the Brownian correlations, then `log_volatility_correlations`; (4, d, d)."""
-        return np.concatenate([self.brownian_correlations[None], self.log_volatility_correlations])
+    def build_correlations(self, brownian_correlation: float | None) -> Array:
+        return self.correlations.copy()
 
     def compute_mass_errors(self, series: int, level: float) -> Array:
-        marginal = self.series[series].marginal
-        return marginal.compute_critical_value(level) * marginal.errors
+        return self.errors[series].scale_components(level)
 
     def band(self, points: Array, level: float = 0.95, series: int | None = None) -> Array:
-        law = self.law if series is None else self.get_marginal(series)
+        law = self.law if series is None else self.marginals[series]
         if self.joint is None or series is not None:
-            half_width = np.linalg.norm(self.compute_mass_errors(series or 0, level), axis=0)
-        else:
-            first, second = (
-                np.sum(self.compute_mass_errors(each, level) ** 2, axis=0)
-                / np.maximum(self.get_marginal(each).mass, np.finfo(float).eps) ** 2
-                for each in (0, 1)
+            return self.errors[series or 0].compute_band(law, points, level)
+        first, second = (
+            np.sum(self.compute_mass_errors(index, level) ** 2, axis=0)
+            / np.maximum(marginal.mass, np.finfo(float).eps) ** 2
+            for index, marginal in enumerate(self.marginals)
+        )
+        degrees = [errors.degrees_of_freedom for errors in self.errors]
+        critical = np.mean([compute_student_critical_value(level, count) for count in degrees])
+        relative = np.add.outer(first, second) + critical**2 * self.joint[1]
+        return self.errors[0].interpolate_limits(law, law.mass * np.sqrt(relative), points)
+
+    def describe_sample(
+        self, dataset: ReturnSeries, correlation: float | None, log: PreprocessingLog
+    ) -> tuple[int, float]:
+        is_used = np.zeros(len(dataset), dtype=bool)
+        for name, dynamics in zip(dataset.names, self.dynamics, strict=True):
+            observations = dynamics.observations
+            rows, steps = observations.locate_rows()
+            is_used[rows] |= observations.levels[steps] > 0
+            log.count_excluded(
+                "zero returns from times without trading", observations.dropped_zero_count
             )
-            critical = np.mean(
-                [each.marginal.compute_critical_value(level) for each in self.series]
-            )
-            relative = np.add.outer(first, second) + critical**2 * self.joint.log_variance
-            half_width = law.mass * np.sqrt(relative)
-        limits = compute_density_limits(law.mass, half_width) / law.steps.prod()
-        return np.array([interpolate_grid(law.axes, each, points) for each in limits])
+            if observations.is_stale:
+                log.notes.append(
+                    f"The zeros of {name} are taken for stale prices: the next return spans them."
+                )
+        log.count_excluded(
+            "returns with a missing value", np.isnan(dataset.values).all(axis=1).sum()
+        )
+        return int(is_used.sum()), float(self.correlations[0, 0, -1])
+
+    def diagnose_series(
+        self, dataset: ReturnSeries, correlation: float | None, series: int
+    ) -> SeriesDiagnostics:
+        factors = 1 if dataset.seasonal_factors is None else dataset.seasonal_factors[:, series]
+        return diagnostics.diagnose_series(self.series[series], dataset.values[:, series] * factors)

@@ -1,15 +1,14 @@
 """The fitted model of one series, and the quantities that describe it."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from driftvol.numerics.arrays import Array
-from driftvol.storage import Storable
 from driftvol.volatility.state_space import parameters as index
 from driftvol.volatility.state_space.chain_kernels import solve_stationary_law
+from driftvol.volatility.state_space.dynamics import MarkovDynamics
 from driftvol.volatility.state_space.fitting import fit_observations
 from driftvol.volatility.state_space.marginal import (
     DIFFERENCE_STEP,
@@ -19,14 +18,13 @@ from driftvol.volatility.state_space.marginal import (
 )
 from driftvol.volatility.state_space.model import Model
 from driftvol.volatility.state_space.observations import Observations
-from driftvol.volatility.state_space.smoothing import Smoother, summarise_laws
 
 MAX_REPORTED_DEGREES = 100  # Student-t shocks with more are reported as normal; a convention
 MAX_DOUBLING_COUNT = 30  # of the lag, in the search for the half-life
 
 
 @dataclass(frozen=True, eq=False)
-class SeriesResult(Storable):
+class SeriesResult:
     """The state-space fit of one series.
 
     Attributes
@@ -35,8 +33,7 @@ class SeriesResult(Storable):
     model : Model
     covariance : ndarray, shape (PARAMETER_COUNT, PARAMETER_COUNT)
         Of the errors of `model.parameters`.
-    log_variance_offset : float
-        log V per unit of time, less log V in the model's standardised units.
+    dynamics : MarkovDynamics
     marginal : Marginal
     converged : bool
     """
@@ -44,7 +41,7 @@ class SeriesResult(Storable):
     observations: Observations
     model: Model
     covariance: Array
-    log_variance_offset: float
+    dynamics: MarkovDynamics
     marginal: Marginal
     converged: bool
 
@@ -55,11 +52,10 @@ class SeriesResult(Storable):
         model = posterior.evaluation.model
         covariance = compute_error_covariance(posterior)
         offset = float(2 * np.log(observations.scale) - np.log(dt))
-        smoother = Smoother(
-            model, observations.levels, observations.level_values, observations.level_ranges
-        )
-        marginal = Marginal.from_smoother(smoother, covariance, offset)
-        return cls(observations, model, covariance, offset, marginal, posterior.converged)
+        mean_transition = model.build_mean_transition(model.compute_shock_moments())
+        dynamics = MarkovDynamics(model.markov_model, mean_transition, observations, offset)
+        marginal = Marginal.from_smoother(model, dynamics.smoother, covariance, offset)
+        return cls(observations, model, covariance, dynamics, marginal, posterior.converged)
 
     @property
     def step_count(self) -> int:
@@ -71,23 +67,6 @@ class SeriesResult(Storable):
         """The fraction of the variance of log V that is due to the fast component."""
         fast_variance = self.model.parameters[index.FAST_VARIANCE]
         return float(fast_variance / self.marginal.law.covariance[0, 0])
-
-    @cached_property
-    def smoother(self) -> Smoother:
-        """The filter and smoother of the sample."""
-        data = self.observations
-        return Smoother(self.model, data.levels, data.level_values, data.level_ranges)
-
-    @cached_property
-    def next_law(self) -> Array:
-        """The law of the state in the period after the sample."""
-        return self.smoother.filter_last_step()[1]
-
-    def estimate_last_volatility(self, level: float) -> Array:
-        """Estimate the volatility at the last return, and its limits at `level`. Shape (3,)."""
-        law, _ = self.smoother.filter_last_step()
-        summary = summarise_laws(law[None], self.model.log_variances, level)[:, 0]
-        return np.exp((summary + self.log_variance_offset) / 2)
 
     def describe_model(self, level: float) -> dict[str, Any]:
         """Describe the dynamics and the shocks. Intervals are at the confidence `level`."""
@@ -114,7 +93,8 @@ class SeriesResult(Storable):
             "jump_probability": emission.jump_probability,
             "jump_size": emission.jump_variance**0.5 * unit,
             "rms_volatility": float(
-                np.sqrt(mean_variance + jump_variance) * np.exp(self.log_variance_offset / 2)
+                np.sqrt(mean_variance + jump_variance)
+                * np.exp(self.dynamics.log_variance_offset / 2)
             ),
         }
 
@@ -130,8 +110,10 @@ class SeriesResult(Storable):
         steps = DIFFERENCE_STEP * factorise_covariance(self.covariance)
         changes = [compute_log_half_life(self.model.move_parameters(s)) - centre for s in steps]
         error = np.linalg.norm(changes) / DIFFERENCE_STEP
-        reach = min(self.marginal.compute_critical_value(level) * error, np.log(self.step_count))
-        return np.exp([centre, centre - reach, centre + reach]).tolist()
+        half_width = min(
+            self.marginal.compute_critical_value(level) * error, np.log(self.step_count)
+        )
+        return np.exp([centre, centre - half_width, centre + half_width]).tolist()
 
 
 def _compute_half_life(model: Model, transition: Array) -> float:

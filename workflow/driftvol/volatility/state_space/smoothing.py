@@ -8,9 +8,8 @@ import numpy as np
 
 from driftvol.numerics.arrays import Array
 from driftvol.numerics.threads import map_chunks
-from driftvol.volatility.state_space import parameters as index
 from driftvol.volatility.state_space.chain_kernels import reverse_transition
-from driftvol.volatility.state_space.model import Model
+from driftvol.volatility.state_space.markov_model import MarkovModel
 from driftvol.volatility.state_space.smoothing_kernels import (
     Chain,
     accumulate_smoothed,
@@ -36,7 +35,7 @@ class Smoother:
 
     Attributes
     ----------
-    model : Model
+    model : MarkovModel
     levels, level_values : ndarray
         As `quantise_returns` gives them.
     level_ranges : ndarray, optional
@@ -45,7 +44,7 @@ class Smoother:
         The law of the first state. By default it is the stationary law.
     """
 
-    model: Model
+    model: MarkovModel
     levels: Array
     level_values: Array
     level_ranges: Array | None = None
@@ -58,9 +57,10 @@ class Smoother:
         law = self.model.emission_law
         parts = np.array(law.compute_densities(self.level_values[:, None, None], variances))
         if (range_law := self.model.range_law) is not None and self.level_ranges is not None:
-            parts *= range_law.compute_likelihood(self.level_values, self.level_ranges, variances)[
-                0
-            ]
+            likelihood, _ = range_law.compute_likelihood(
+                self.level_values, self.level_ranges, variances
+            )
+            parts *= likelihood
         parts[0, 0], parts[1, 0] = 1, 0
         return parts.astype(np.float32)
 
@@ -68,14 +68,14 @@ class Smoother:
     def chain(self) -> Chain:
         """The tables of the kernels."""
         model = self.model
-        transition = model.build_transition(model.compute_shocks(self.level_values))
+        transition = model.build_transition(model.compute_shocks(self.level_values[:, None]))
         return Chain(
             self.emission_parts.sum(axis=0),
             transition.mT.copy(),
             reverse_transition(transition).mT.copy(),
             model.redraw_law.astype(np.float32),
             model.fast_weights.astype(np.float32),
-            np.float32(model.parameters[index.FAST_PERSISTENCE]),
+            np.float32(model.fast_persistence),
             np.float32(model.redraw_probability),
         )
 
@@ -132,7 +132,7 @@ class Smoother:
         """Sum the smoothed laws of the slow component between `bounds`, shape (batches, nodes)."""
 
         def sum_chunk(chunk: slice) -> Array:
-            totals = np.zeros((len(bounds) - 1, len(self.model.nodes)))
+            totals = np.zeros((len(bounds) - 1, len(self.model.shock_scales)))
             sizes = np.diff(np.clip(bounds, chunk.start, chunk.stop))
             batches = np.repeat(np.arange(len(totals)), sizes)
             predicted, later = self.predict_laws(chunk), self.compute_later_likelihood(chunk)
@@ -141,13 +141,10 @@ class Smoother:
 
         return reduce(np.add, self.map_chunks(sum_chunk, "Smoothing"))
 
-    def filter_last_step(self) -> tuple[Array, Array]:
-        """Compute the law of the last state and of the next one, from the last chunk of returns."""
+    def predict_next_law(self) -> Array:
+        """Compute the law of the state after the last step, from the last chunk of returns."""
         count = len(self.levels)
-        last, following = self.predict_laws(slice(max(count - CHUNK_SIZE, 0), count))[-2:].astype(
-            float
-        )
-        return normalise_laws(last[None] * self.chain.emission[self.levels[-1]])[0], following
+        return self.predict_laws(slice(max(count - CHUNK_SIZE, 0), count))[-1].astype(float)
 
 
 def summarise_laws(laws: Array, log_variances: Array, level: float) -> Array:

@@ -10,7 +10,6 @@ import numpy as np
 
 from driftvol.numerics.arrays import Array
 from driftvol.numerics.compilation import compile_ordered_kernel
-from driftvol.volatility.state_space.grid import NODE_COUNT
 
 _ONE = np.float32(1)
 
@@ -63,11 +62,11 @@ class Counts(NamedTuple):
 
 @compile_ordered_kernel
 def _sum_nodes(values: Array) -> Any:
-    """Sum `values` (nodes,) pairwise, in an order that is the same for every SIMD width."""
+    """Sum 8 or more `values` pairwise, in an order that is the same for every SIMD width."""
 
     def sum_strided(first: int) -> Any:
         total = values[first]
-        for node in range(first + 8, NODE_COUNT, 8):
+        for node in range(first + 8, len(values), 8):
             total += values[node]
         return total
 
@@ -97,7 +96,7 @@ def _apply_band(band: Array, padded: Array, total: Array, moment: Array | None) 
     for tap in range(len(band)):
         shift = tap - len(band) // 2
         for node in range(len(total)):
-            term = band[tap, node] * padded[np.uint64(NODE_COUNT + shift + node)]
+            term = band[tap, node] * padded[np.uint64(len(total) + shift + node)]
             total[node] += term
             if moment is not None:
                 moment[node] += np.float32(shift) * term
@@ -133,7 +132,7 @@ def run_forward(levels: Array, chain: Chain, start: Array) -> tuple[Array, Array
                 mass = predicted[time, fast, node] * emission[level, fast, node]
                 if fast_count > 1:
                     mass = persistence * mass + fresh_weight * pooled[node]
-                padded[NODE_COUNT + node] = mass
+                padded[np.uint64(node_count + node)] = mass
             _apply_band(incoming[level], padded, moved, None)
             for node in range(node_count):
                 predicted[time + 1, fast, node] = (
@@ -168,7 +167,7 @@ def run_backward(
         mean[:] = mean_moment[:] = 0
         for fast in range(fast_count):
             for node in range(node_count):
-                padded[NODE_COUNT + node] = later[time + 1, fast, node]
+                padded[np.uint64(node_count + node)] = later[time + 1, fast, node]
             if counts is None:
                 _apply_band(outgoing[level], padded, moved[fast], None)
             else:

@@ -1,0 +1,1 @@
+"""Density fits under known multiplicative noise."""

@@ -1,0 +1,1 @@
+"""Drift fits in any dimension, singly and by group."""

@@ -1,0 +1,1 @@
+"""Fits of the law and the dynamics of volatility."""

@@ -1,0 +1,125 @@
+"""Fitting the law of volatility to arrays of returns or tables of prices."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from numpy.typing import ArrayLike
+lazy import pandas as pd
+
+from driftvol.api.methods import PluginFiles, create_estimator
+from driftvol.api.volatility.fit import VolatilityFit
+from driftvol.api.volatility.input import read_return_series
+from driftvol.datasets.preprocessing_log import PreprocessingLog
+from driftvol.datasets.return_series import ReturnSeries
+from driftvol.estimator import Estimator, unpack_estimate
+from driftvol.io.options import PriceOptions
+from driftvol.numerics.arrays import Array, as_positive
+from driftvol.numerics.threads import limit_blas_threads
+from driftvol.options import define_option, extract_options
+from driftvol.progress import show_progress
+from driftvol.storage import Deferred
+from driftvol.storage.tags import find_tag
+from driftvol.volatility.analysis import VolatilityAnalysis
+from driftvol.volatility.diagnostics import rescale_realised
+from driftvol.volatility.tabulated import tabulate_density
+
+
+@dataclass(frozen=True)
+class ReportOptions:
+    """What the summary and the figure show besides the estimate."""
+
+    above: ArrayLike | None = define_option(
+        None,
+        "report the probability of exceeding these volatilities, such as 0.3",
+        type=float,
+        nargs="+",
+        metavar="VOL",
+    )
+    realised: ArrayLike | str | None = None  # variances, or the name of their column
+
+
+@limit_blas_threads()
+@show_progress("Fitting the volatility")
+def fit_volatility(
+    increments: ArrayLike | pd.DataFrame | pd.Series,
+    dt: float | None = None,
+    *,
+    method: str | Estimator | None = None,
+    plugins: PluginFiles = (),
+    **options: Any,
+) -> VolatilityFit:
+    """Estimate the law of V in dZ = sqrt(V) dW and its path, in time linear in the data.
+
+    Parameters
+    ----------
+    increments : array_like, shape (n,) or (n, d); table; or file
+        Increments of log-price, NaN where missing; or a table of prices or returns.
+    dt : float, optional
+        The time step. By default it is taken from the dates, in years, or else is one period.
+    method : str or Estimator, optional
+        "state-space", "likelihood", "mellin" or a plugin's. By default the first of these that has
+        all the given options.
+    plugins : path or list of paths, optional
+        Python files with further methods.
+    **options
+        The fields of the method's estimator, such as `correlation`, `block` and `cutoff`; of
+        `PriceOptions`, such as `columns`, `kind` and `periods_per_year`; and of `ReportOptions`.
+
+    Returns
+    -------
+    VolatilityFit
+
+    Raises
+    ------
+    InputError
+        If the data cannot be used, or the method would ignore an option.
+    """
+    price_options = extract_options(PriceOptions, options)
+    report = extract_options(ReportOptions, options)
+    name, estimator = create_estimator("volatility", method, plugins, options)
+    log = PreprocessingLog()
+    extra_columns = [*(price_options.extra_columns or ()), *getattr(estimator, "extra_columns", ())]
+    if isinstance(report.realised, str):
+        extra_columns.append(report.realised)
+    price_options = replace(price_options, extra_columns=extra_columns or None)
+    series, unit = read_return_series(increments, dt, price_options, log)
+    above = None if report.above is None else as_positive(report.above, "above").copy()
+
+    result, correlation = estimator.fit(series), getattr(estimator, "correlation", None)
+    pending: Estimator | None = estimator
+    if not find_tag(result):
+        estimate = unpack_estimate(estimator.add_uncertainty(result, series))
+        result, pending = tabulate_density(*estimate, series, correlation), None
+    return_count, brownian_correlation = result.describe_sample(series, correlation, log)
+    realised = _read_realised(report.realised, series, log)
+    analyse = partial(
+        VolatilityAnalysis.from_result, pending, result, series, correlation, realised
+    )
+    return VolatilityFit(
+        method=name,
+        unit=unit,
+        names=list(series.names),
+        dt=series.dt,
+        return_count=return_count,
+        correlation=brownian_correlation if series.dimension == 2 else None,
+        above=above,
+        times=series.times if result.dynamics else None,
+        log=log,
+        analysis=Deferred(analyse),
+        estimate=result,
+    )
+
+
+def _read_realised(
+    realised: ArrayLike | str | None, series: ReturnSeries, log: PreprocessingLog
+) -> Array | None:
+    """Convert the option `realised` to volatilities of the first series."""
+    if realised is None:
+        return None
+    variances = series.extra_columns[realised][:, 0] if isinstance(realised, str) else realised
+    volatilities, factor = rescale_realised(variances, series.values[:, 0], series.dt)
+    log.notes.append(
+        f"The realised variance is drawn times {factor:.3g}, to match the mean squared return."
+    )
+    return volatilities

@@ -1,0 +1,65 @@
+"""From what `fit_volatility` accepts to a ReturnSeries."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+lazy import pandas as pd
+
+from driftvol.api.input import is_table, require_moderate_scale
+from driftvol.datasets.preprocessing_log import PreprocessingLog
+from driftvol.datasets.return_series import ReturnSeries
+from driftvol.errors import reject_options
+from driftvol.io.options import YEAR, PriceOptions
+from driftvol.io.time_units import convert_step
+from driftvol.numerics.arrays import as_positive_number, require_within_limit
+lazy from driftvol.io.prices import read_returns
+
+
+def read_return_series(
+    data: Any, dt: Any, options: PriceOptions, log: PreprocessingLog
+) -> tuple[ReturnSeries, str]:
+    """Convert the arguments of `fit_volatility`, and count in `log` what is left out.
+
+    Returns
+    -------
+    series : ReturnSeries
+    unit : str
+        Of `series.dt`: "year", "period" or "unit of time".
+    """
+    unit, is_duration = "period", False
+    if options.periods_per_year is not None:
+        reject_options({"dt": dt}, "without periods_per_year")
+        frequency = as_positive_number(options.periods_per_year, "periods per year")
+        dt, unit, options = 1 / frequency, "year", replace(options, periods_per_year=frequency)
+    elif dt is not None:
+        dt, is_duration = convert_step(dt, "the time step dt")
+        dt, unit = (dt / YEAR, "year") if is_duration else (dt, "unit of time")
+
+    if not is_table(data):
+        array_options = dict.fromkeys(("kind", "percent", "periods_per_year"))
+        reject_options(vars(options) | array_options, "with a table")
+        require_within_limit(len(data) if isinstance(data, Sequence) else 0)
+        series = ReturnSeries.from_array(data, 1.0)
+        if options.kind not in (None, "returns") or options.percent:
+            data, options = (
+                pd.DataFrame(series.values, columns=series.names),
+                replace(options, columns=series.names),
+            )
+    if is_table(data):
+        # A duration does not say how long the market is closed, and the dates do.
+        series, is_annualised = read_returns(data, options, log, dt is not None and not is_duration)
+        if is_annualised:
+            dt, unit, is_duration = series.dt, "year", False
+    if is_duration:
+        log.notes.append(
+            f"A year was taken to have {1 / dt:,.1f} periods of length dt, with no closures."
+        )
+    if dt is None:
+        log.notes.append("With no dates and no periods per year, results are per period.")
+    for name, values in zip(series.names, series.values.T, strict=True):
+        require_moderate_scale(values, f"the returns of {name!r}")
+    # Copies, since deferred diagnostics must not see later changes of the caller's data.
+    times = None if series.times is None else series.times.copy()
+    return replace(series, values=np.copy(series.values), times=times, dt=dt or 1.0), unit

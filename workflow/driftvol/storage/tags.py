@@ -1,0 +1,58 @@
+"""The classes that a saved fit can contain. A class may move or be renamed; its tag may not."""
+
+CLASSES = {
+    "log": "datasets.preprocessing_log:PreprocessingLog",
+    "drift/fit": "api.drift.fit:DriftFit",
+    "drift/groups": "api.drift.groups:GroupedFits",
+    "drift/scalar-analysis": "drift.analysis.scalar:ScalarAnalysis",
+    "drift/model-check": "drift.check.model_check:ModelCheck",
+    "drift/support": "drift.support:Support",
+    "drift/grid-coordinate": "drift.support:GridCoordinate",
+    "drift/binned-steps": "drift.support:BinnedSteps",
+    "drift/regions": "drift.gp.result:GaussianProcessResult",
+    "drift/region": "drift.gp.result:RegionResult",
+    "drift/region-uncertainty": "drift.gp.result:RegionUncertainty",
+    "drift/spline": "drift.gp.splines:Spline",
+    "drift/spline-basis": "drift.gp.splines:SplineBasis",
+    "drift/time-scale-error": "drift.gp.time_scale:TimeScaleError",
+    "drift/kernel-ratio": "drift.kernel.result:KernelResult",
+    "drift/gaussian-sums": "drift.kernel.kernel_sums:KernelSums",
+    "drift/compact-sums": "drift.kernel.compact:CompactKernelSums",
+    "drift/selection": "drift.kernel.selection:Selection",
+    "drift/kernel-uncertainty": "drift.kernel.uncertainty:KernelUncertainty",
+    "drift/table": "drift.external:TabulatedResult",
+    "drift/reference-band": "drift.external:ReferenceBandResult",
+    "field/analysis": "drift.analysis.field:FieldAnalysis",
+    "field/support": "drift.vector.support:FieldSupport",
+    "field/spline": "drift.vector.result:FieldResult",
+    "field/spline-basis": "drift.vector.basis:TensorBasis",
+    "field/diffusion": "drift.vector.result:DiffusionField",
+    "field/kernel-ratio": "drift.vector.kernel:KernelFieldResult",
+    "field/table": "drift.vector.result:TabulatedField",
+    "density/fit": "api.density.fit:DensityFit",
+    "volatility/fit": "api.volatility.fit:VolatilityFit",
+    "volatility/analysis": "volatility.analysis:VolatilityAnalysis",
+    "volatility/diagnostics": "volatility.diagnostics:SeriesDiagnostics",
+    "volatility/return-check": "volatility.diagnostics:ReturnCheck",
+    "volatility/jumps": "volatility.diagnostics:Jumps",
+    "volatility/law": "volatility.law:GridLaw",
+    "volatility/law-errors": "volatility.law:LawErrors",
+    "volatility/table": "volatility.tabulated:TabulatedDensity",
+    "volatility/recorded-dynamics": "volatility.dynamics:PluginDynamics",
+    "volatility/likelihood": "volatility.likelihood.result:LikelihoodResult",
+    "volatility/mellin": "volatility.mellin.result:MellinResult",
+    "volatility/spectrum": "volatility.mellin.spectrum:Spectrum",
+    "volatility/state-space": "volatility.state_space.result:StateSpaceResult",
+    "volatility/markov-dynamics": "volatility.state_space.dynamics:MarkovDynamics",
+    "volatility/markov-model": "volatility.state_space.markov_model:MarkovModel",
+    "volatility/emission-law": "volatility.state_space.emission:EmissionLaw",
+    "volatility/range-law": "volatility.state_space.ranges:RangeLaw",
+    "volatility/quantised-returns": "volatility.state_space.observations:Observations",
+    "volatility/quantiser": "volatility.state_space.quantiser:Quantiser",
+}
+_TAGS = {f"driftvol.{target}": tag for tag, target in CLASSES.items()}
+
+
+def find_tag(value: object) -> str | None:
+    """Find the tag of the class of `value`. It is None if `value` cannot be saved."""
+    return _TAGS.get(f"{type(value).__module__}:{type(value).__qualname__}")
