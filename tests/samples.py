@@ -4,7 +4,9 @@ import numpy as np
 
 from driftvol import registry
 
-MODELS = {name: entry.load() for each in registry.MODELS.values() for name, entry in each.items()}
+MODELS = {
+    name: entry.load() for entries in registry.MODELS.values() for name, entry in entries.items()
+}
 
 
 def simulate_paths(model="model3", count=100, steps=50, dt=0.1, substeps=10, seed=0):
@@ -20,8 +22,8 @@ def simulate_ragged_paths(model="model4", count=30, seed=0):
     rng = np.random.default_rng(seed)
     fine = simulate_paths(model, count, 500, 0.01, 1, seed)
     indices = [np.cumsum(rng.integers(4, 13, rng.integers(10, 41))) for _ in fine]
-    paths = [row[each] for row, each in zip(fine, indices, strict=True)]
-    return paths, [each / 100 for each in indices]
+    paths = [row[steps] for row, steps in zip(fine, indices, strict=True)]
+    return paths, [steps / 100 for steps in indices]
 
 
 def assert_close(actual, expected, tolerance=1e-3):

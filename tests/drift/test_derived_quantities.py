@@ -102,7 +102,7 @@ def test_difference_between_groups():
     )
     fits = fit_drift_by_group(table, "g", 0.2, path="path", time="time", value="x")
     differences = fits.to_dict()["differences"]
-    assert {name: each["significant"] for name, each in differences.items()} == {
+    assert {name: difference["significant"] for name, difference in differences.items()} == {
         "b": False,
         "c": True,
     }

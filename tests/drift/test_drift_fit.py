@@ -115,7 +115,9 @@ def test_a_band_before_add_uncertainty_raises(estimator):
 
 
 def test_a_scheme_object_equals_its_name():
-    by_object, by_name = (fit_drift(PATHS, 0.1, scheme=each) for each in (EulerScheme(), "euler"))
+    by_object, by_name = (
+        fit_drift(PATHS, 0.1, scheme=scheme) for scheme in (EulerScheme(), "euler")
+    )
     assert by_object.to_dict() == by_name.to_dict()
 
 

@@ -10,9 +10,11 @@ def compute_rmse(fit, model, states):
     return np.sqrt(np.mean((fit(x) - MODELS[model].drift(x)) ** 2))
 
 
-def test_it_removes_the_bias_of_the_time_step():
+def test_gp_removes_the_bias_of_the_time_step():
     data = simulate_paths("model3", 300)
-    corrected, uncorrected = (fit_drift(data, 0.1, scheme=each) for each in ("continuous", "euler"))
+    corrected, uncorrected = (
+        fit_drift(data, 0.1, scheme=scheme) for scheme in ("continuous", "euler")
+    )
     assert (
         compute_rmse(corrected, "model3", data)
         < 0.025
@@ -27,11 +29,11 @@ def test_euler_data_need_no_correction():
 
 
 @pytest.mark.parametrize("model", ["kink", "step"])
-def test_it_beats_the_kernel_estimator_on_a_rough_drift(model):
+def test_gp_has_less_error_than_the_kernel_estimator_on_a_rough_drift(model):
     errors = [
         [
-            compute_rmse(fit_drift(data, 0.1, method=each), model, data) ** 2
-            for each in ("gp", "nw-loocv")
+            compute_rmse(fit_drift(data, 0.1, method=method), model, data) ** 2
+            for method in ("gp", "nw-loocv")
         ]
         for data in (simulate_paths(model, 200, seed=seed) for seed in range(4))
     ]
@@ -48,7 +50,7 @@ def test_one_long_path():
     data = simulate_paths("double-well", 1, 20_000, substeps=5)
     fit = fit_drift(data[0], 0.1)
     assert compute_rmse(fit, "double-well", data) < 0.08
-    fixed_points = [(round(each["x"]), each["stable"]) for each in fit.fixed_points]
+    fixed_points = [(round(point["x"]), point["stable"]) for point in fit.fixed_points]
     assert fixed_points == [(-1, True), (0, False), (1, True)]
 
 
@@ -59,7 +61,7 @@ def test_diffusion_is_estimated():
     )
 
 
-def test_measurement_noise_does_not_bias_it():
+def test_measurement_noise_does_not_bias_gp():
     clean = simulate_paths("model1", 400)[:, 10:]
     noisy = clean + np.random.default_rng(1).normal(0, 0.04, clean.shape)
     fit = fit_drift(noisy, 0.1)

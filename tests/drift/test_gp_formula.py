@@ -33,7 +33,7 @@ def test_default_estimate_equals_its_formula(case, scheme):
     """The weights and the selected features are taken from the fit; the rest is recomputed."""
     paths, times = simulate_case(case)
     steps = flatten_paths(paths, times)
-    path = np.repeat(np.arange(len(paths)), [len(each) for each in paths])
+    path = np.repeat(np.arange(len(paths)), [len(states) for states in paths])
     durations = np.where(np.diff(path), np.nan, np.diff(np.concatenate(times)))
     dataset = Trajectories(np.concatenate(paths)[:, None], path, durations)
     region = GaussianProcessEstimator(scheme, case == "noisy").fit(dataset).main_region
@@ -57,7 +57,7 @@ def test_default_estimate_equals_its_formula(case, scheme):
     # With measurement noise, the drift is the expectation of the spline over that noise.
     offsets = np.linspace(-4, 4, 41)
     deviations = region.compute_noise_deviation(x)
-    rows = [build_spline_matrix(basis, x + deviations * each) for each in offsets]
+    rows = [build_spline_matrix(basis, x + deviations * offset) for offset in offsets]
     rows = np.average(rows, axis=0, weights=np.exp(-(offsets**2) / 2)) / np.median(steps[2])
     tolerance = 2e-3 if case == "noisy" else 1e-4
     fit = fit_drift(paths, times=times, scheme=scheme, noise=case == "noisy")

@@ -14,7 +14,9 @@ def test_double_well(dt):
     assert np.mean((fit(X) - (X - X**3)) ** 2) < 0.003
     assert fit.diffusion(X) == pytest.approx(0.7, rel=0.05)
     assert fit.noise_deviation(0) == 0
-    zeros = [(round(each["x"]), each["stable"], each["significant"]) for each in fit.fixed_points]
+    zeros = [
+        (round(point["x"]), point["stable"], point["significant"]) for point in fit.fixed_points
+    ]
     assert zeros == [(-1, True, True), (0, False, True), (1, True, True)]
     assert fit.converged
 
@@ -40,7 +42,7 @@ def test_independent_positions_bound_the_rate_only_from_below(tmp_path):
 
 def test_the_data_choose_the_transition():
     summaries = [fit_drift(simulate_ou(dt, 30), dt).to_dict() for dt in (0.1, 1.5)]
-    assert [each["transition"] for each in summaries] == ["trapezoid", "exact"]
+    assert [summary["transition"] for summary in summaries] == ["trapezoid", "exact"]
 
 
 def test_nearly_deterministic_paths():
@@ -52,9 +54,9 @@ def test_nearly_deterministic_paths():
 def test_uneven_steps():
     fine = simulate_well(0.25, 100, 200)
     indices = np.cumsum(np.random.default_rng(0).integers(1, 8, (100, 40)), axis=1).clip(max=201)
-    rows = [each[each <= 200] for each in indices]
-    paths = [path[each] for path, each in zip(fine, rows, strict=True)]
-    fit = fit_drift(paths, times=[each / 4 for each in rows])
+    rows = [steps[steps <= 200] for steps in indices]
+    paths = [path[steps] for path, steps in zip(fine, rows, strict=True)]
+    fit = fit_drift(paths, times=[steps / 4 for steps in rows])
     assert np.mean((fit(X) - (X - X**3)) ** 2) < 0.005
 
 

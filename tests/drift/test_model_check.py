@@ -27,12 +27,12 @@ def test_a_failure_names_its_cause(cause):
 
 def test_correct_models_pass():
     samples = [simulate_ou(0.2, 40, 30, seed) for seed in range(8)]
-    samples += [add_noise(each, 0.3) for each in samples]
+    samples += [add_noise(paths, 0.3) for paths in samples]
     samples += [simulate_ou(0.2, 1, 1000, seed) for seed in range(4)]
-    assert sum(not fit_drift(each, 0.2).model_check["passed"] for each in samples) <= 2
+    assert sum(not fit_drift(paths, 0.2).model_check["passed"] for paths in samples) <= 2
 
 
-def test_units_order_and_saving_do_not_change_it(tmp_path):
+def test_units_order_and_saving_do_not_change_the_check(tmp_path):
     paths = PATHS[:30]
     fit_drift(1e3 * paths[::-1] + 5e4, 7).save(tmp_path / "fit.npz")
     actual = load_fit(tmp_path / "fit.npz").model_check["discrepancies"]

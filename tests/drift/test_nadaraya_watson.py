@@ -69,7 +69,9 @@ def test_pco_equals_its_formula(data, weight):
 
 def test_data_that_span_many_chunks_give_the_same_criteria(monkeypatch):
     def compute_criteria():
-        fits = (fit_drift(simulate_paths(), 0.1, method=each) for each in ("nw-loocv", "nw-pco"))
+        fits = (
+            fit_drift(simulate_paths(), 0.1, method=method) for method in ("nw-loocv", "nw-pco")
+        )
         return [fit.selections["bandwidth"].criterion for fit in fits]
 
     unchunked = compute_criteria()

@@ -69,7 +69,7 @@ def test_exits_are_censored(dt, count):
     summary = fit.to_dict()
     assert summary["field_of_view"] == pytest.approx([-1, 1], abs=0.01)
     assert summary["model_check"]["passed"]
-    assert not any(each["significant"] for each in fit.fixed_points)
+    assert not any(point["significant"] for point in fit.fixed_points)
 
 
 def test_a_reflecting_wall_is_not_an_exit():
@@ -92,7 +92,7 @@ def test_zeros_that_share_an_interval_count_once():
     table = {"x": x, "drift": drift, "lower": drift - 0.1, "upper": drift + 0.1, "sparse": x > 9}
     points = find_fixed_points(table)
     assert len(points) > 4
-    assert sum(each["significant"] for each in points) == 1
+    assert sum(point["significant"] for point in points) == 1
 
 
 @pytest.mark.parametrize("deviation", [0, 0.15])
@@ -110,7 +110,7 @@ def test_an_angle(dt):
     degrees = np.degrees(model.simulate(np.random.default_rng(0), 60, 150, dt, 30)) % 360
     fit, x = fit_drift(degrees, dt, period=360), np.arange(-360, 720, 30)
     assert np.radians(fit(x)) == pytest.approx(model.drift(np.radians(x)), abs=0.25)
-    assert [each["x"] for each in fit.fixed_points] == pytest.approx([30, 150], abs=10)
+    assert [point["x"] for point in fit.fixed_points] == pytest.approx([30, 150], abs=10)
     assert fit.to_dict()["range"] == [0, 360]
     assert fit.model_check["passed"]
 
@@ -135,7 +135,7 @@ def test_bad_options_name_their_cause(options, cause):
 @pytest.mark.parametrize(("model", "state"), [("kink", 0.6), ("step", 0.55)])
 def test_the_pointwise_band_covers_a_sharp_feature(model, state):
     paths = simulate_paths(model, 25 * 150).reshape(25, 150, -1)
-    lower, upper = np.transpose([fit_drift(each[:, 10:], 0.1).band(state) for each in paths])
+    lower, upper = np.transpose([fit_drift(sample[:, 10:], 0.1).band(state) for sample in paths])
     assert (
         np.mean((lower < MODELS[model].drift(state)) & (MODELS[model].drift(state) < upper)) > 0.8
     )

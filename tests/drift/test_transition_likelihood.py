@@ -45,8 +45,8 @@ def test_score_and_information_equal_finite_differences(case):
     waves = np.cos(np.outer(np.arange(4), CENTRES) + 1)
     directions = np.block([[waves, 0 * waves], [0 * waves, waves]])
     shifted = [
-        compute_probabilities(PARAMETERS + 1e-6 * each, grid, observation, visible)
-        for each in directions
+        compute_probabilities(PARAMETERS + 1e-6 * direction, grid, observation, visible)
+        for direction in directions
     ]
     scores = ((shifted - probabilities) / 1e-6 / np.maximum(probabilities, 1e-300)).reshape(8, -1)
     expected_counts = (counts.sum(axis=2, keepdims=True) * probabilities).ravel()

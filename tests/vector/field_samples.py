@@ -3,7 +3,7 @@
 import numpy as np
 
 
-def simulate(model, dt=0.1, paths=100, steps=100, seed=0):
+def simulate_field(model, dt=0.1, paths=100, steps=100, seed=0):
     return model.simulate(np.random.default_rng(seed), paths, steps, dt, 20)
 
 

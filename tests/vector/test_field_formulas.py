@@ -21,7 +21,7 @@ def build_increments(model, paths=20, steps=30):
 
 def build_dense_design(basis, states):
     rows = [axis.build_matrix(values) for axis, values in zip(basis.axes, states.T, strict=True)]
-    return np.array([reduce(np.kron, each) for each in zip(*rows, strict=True)])
+    return np.array([reduce(np.kron, axis_rows) for axis_rows in zip(*rows, strict=True)])
 
 
 def compute_kernel(points, states, bandwidths):

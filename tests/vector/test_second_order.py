@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from field_samples import measure_errors, simulate
+from field_samples import measure_errors, simulate_field
 
 from driftvol import fit_drift
 from driftvol.models.fields import (
@@ -14,7 +14,7 @@ from driftvol.models.fields import (
 @pytest.mark.parametrize("noise", [0, 0.05])
 def test_oscillator_at_twenty_samples_a_period(noise):
     dt = 2 * np.pi / 20
-    positions = np.random.default_rng(1).normal(simulate(OSCILLATOR, dt, 200)[..., 0], noise)
+    positions = np.random.default_rng(1).normal(simulate_field(OSCILLATOR, dt, 200)[..., 0], noise)
     fit = fit_drift(positions, dt, order=2)
     (point,) = fit.fixed_points
     assert point["stiffness"]["estimate"] == pytest.approx(1, rel=0.05)
@@ -25,14 +25,14 @@ def test_oscillator_at_twenty_samples_a_period(noise):
 
 
 def test_nonlinear_friction():
-    states = simulate(VAN_DER_POL)
+    states = simulate_field(VAN_DER_POL)
     fit = fit_drift(states[..., 0], 0.1, order=2)
     assert measure_errors(fit, VAN_DER_POL, states)[0] < 0.04
-    assert [each["type"] for each in fit.fixed_points] == ["unstable spiral"]
+    assert [point["type"] for point in fit.fixed_points] == ["unstable spiral"]
 
 
 def test_scalar_model_check_points_to_order_two():
-    assert "order=2" in fit_drift(simulate(OSCILLATOR, paths=30)[..., 0], 0.1).summary()
+    assert "order=2" in fit_drift(simulate_field(OSCILLATOR, paths=30)[..., 0], 0.1).summary()
 
 
 def test_cell_tracks_have_negative_friction_in_the_constriction(real_data):

@@ -21,7 +21,7 @@ from driftvol.volatility.state_space.estimator import StateSpaceEstimator
 DT = 1e-4
 
 
-def simulate(model, size, seed=0):
+def simulate_market(model, size, seed=0):
     returns, variance = model.simulate(np.random.default_rng(seed), size, DT)
     return returns[:, 0], variance[:, 0]
 
@@ -32,12 +32,12 @@ def summarise_series(fit):
 
 @cache
 def fit_leverage_sample():
-    returns, variance = simulate(markets.LEVERAGE, 12_000)
+    returns, variance = simulate_market(markets.LEVERAGE, 12_000)
     return fit_volatility(returns[:4000], DT), returns, variance
 
 
 def test_student_t_shocks_are_not_read_as_volatility():
-    returns, variance = simulate(markets.STUDENT_T, 10_000)
+    returns, variance = simulate_market(markets.STUDENT_T, 10_000)
     summary = summarise_series(fit_volatility(returns, DT))
     assert summary["log_variance_var"] == pytest.approx(np.log(variance).var(), rel=0.15)
     assert summary["model"]["tail_degrees_of_freedom"] == pytest.approx(5, abs=1)
@@ -57,7 +57,7 @@ def test_dynamics_are_recovered_and_absent_features_are_shrunk_away():
 
 
 def test_a_bad_tick_and_a_split_are_listed_and_change_nothing_else():
-    returns, _ = simulate(markets.LOG_NORMAL, 1500)
+    returns, _ = simulate_market(markets.LOG_NORMAL, 1500)
     prices = pd.Series(np.exp(returns.cumsum()), pd.bdate_range("2015-01-01", periods=1500))
     damaged = prices.copy()
     damaged.iloc[400] *= 100
@@ -78,7 +78,7 @@ def test_the_return_after_stale_prices_spans_the_wait(method, probability):
     stale = replace(markets.LOG_NORMAL, stale_probability=probability)
     levels = [0.5] if method == "mellin" else [0.1, 0.5, 0.9]
     actual, expected = (
-        np.sqrt(fit_volatility(simulate(model, 6000)[0], DT, method=method).quantile(levels))
+        np.sqrt(fit_volatility(simulate_market(model, 6000)[0], DT, method=method).quantile(levels))
         for model in (stale, markets.LOG_NORMAL)
     )
     np.testing.assert_allclose(actual, expected, rtol=0.1)
@@ -120,7 +120,9 @@ def test_constant_volatilities_have_no_determined_correlation(seed):
 
 def test_joint_fat_tails_do_not_pass_for_correlated_volatility():
     shocks = stats.multivariate_t(shape=[[1, 0.8], [0.8, 1]], df=4).rvs(6000, 0)
-    variances = np.column_stack([simulate(markets.LOG_NORMAL, 6000, seed)[1] for seed in (1, 2)])
+    variances = np.column_stack(
+        [simulate_market(markets.LOG_NORMAL, 6000, seed)[1] for seed in (1, 2)]
+    )
     matrices = fit_volatility(shocks * np.sqrt(variances), 1.0).tabulate_correlations()
     assert (
         matrices["log_volatility_lower"].iloc[0, 1]
@@ -172,7 +174,7 @@ def test_forecasts_are_calibrated_and_use_no_later_return():
         fit.forecast_volatility(1)["rms_volatility"][0] ** 2 * DT
     )
     x = np.linspace(-0.1, 0.1, 41) * np.sqrt(table["variance"][0]) / 0.015
-    density = np.exp([fit.evaluate_forecasts([each])["log_density"][0] for each in x])
+    density = np.exp([fit.evaluate_forecasts([increment])["log_density"][0] for increment in x])
     assert np.trapezoid(density, x) == pytest.approx(1, abs=0.01)
 
 
@@ -203,7 +205,7 @@ def test_quantile_intervals_cover(method):
     levels = np.array([0.1, 0.5, 0.9])
     actual, is_covered = np.exp(stats.norm.ppf(levels, scale=0.9)), []
     for seed in range(20):
-        fit = fit_volatility(simulate(markets.LOG_NORMAL, 1250, seed)[0], DT, method=method)
+        fit = fit_volatility(simulate_market(markets.LOG_NORMAL, 1250, seed)[0], DT, method=method)
         lower, upper = fit.compute_quantile_interval(levels)
         is_covered.append((lower < actual) & (actual < upper))
     assert np.mean(is_covered) > 0.85
@@ -226,7 +228,7 @@ def test_the_check_names_what_fails():
 
 
 def test_a_gap_lets_volatility_move():
-    returns, _ = simulate(markets.LOG_NORMAL, 1000)
+    returns, _ = simulate_market(markets.LOG_NORMAL, 1000)
     gaps = np.where(np.arange(1000) == 500, 40, 0)[:, None]
     (series,) = (
         StateSpaceEstimator().fit(ReturnSeries(returns[:, None], DT, ("a",), gaps=gaps)).series
@@ -239,7 +241,7 @@ def test_a_gap_lets_volatility_move():
 
 
 def test_growing_samples_and_block_scores_reach_the_mode_on_any_number_of_threads(monkeypatch):
-    returns, _ = simulate(markets.LEVERAGE, 40_000)
+    returns, _ = simulate_market(markets.LEVERAGE, 40_000)
     expected = summarise_series(fit_volatility(returns, DT))["model"]
     monkeypatch.setattr(fitting, "FIRST_SEGMENTS", (2, 1024))
     monkeypatch.setattr(fitting, "SECOND_SEGMENTS", (2, 4096))
@@ -278,7 +280,7 @@ def test_other_methods_refuse_answers_by_date():
 @pytest.mark.parametrize("name", ["LEVERAGE", "HESTON", "SHARP_REGIMES", "LONG_MEMORY", "STALE"])
 def test_market_models_have_their_stated_laws(name):
     model = getattr(markets, name)
-    samples = [simulate(model, 200, seed) for seed in range(300)]
+    samples = [simulate_market(model, 200, seed) for seed in range(300)]
     returns, variance = np.transpose(samples, (1, 0, 2))
     u = np.linspace(-14, 6, 2001)
     cdf = np.cumsum(model.log_density(u)) * 0.01
@@ -287,7 +289,7 @@ def test_market_models_have_their_stated_laws(name):
 
 
 def test_high_low_ranges_sharpen_the_path_and_the_forecasts():
-    _, variance = simulate(markets.LOG_NORMAL, 3000)
+    _, variance = simulate_market(markets.LOG_NORMAL, 3000)
     steps = np.random.default_rng(1).normal(size=(3000, 50)) * np.sqrt(variance * DT / 50)[:, None]
     logs = steps.cumsum().reshape(3000, 50)
     table = np.exp(pd.DataFrame({"Close": logs[:, -1], "High": logs.max(1), "Low": logs.min(1)}))
@@ -305,7 +307,7 @@ def test_high_low_ranges_sharpen_the_path_and_the_forecasts():
 
 
 def test_a_shared_volatility_has_a_correlation_near_one():
-    _, variance = simulate(markets.LOG_NORMAL, 6000)
+    _, variance = simulate_market(markets.LOG_NORMAL, 6000)
     shocks = np.random.default_rng(1).normal(size=(6000, 2))
     fit = fit_volatility(shocks * np.sqrt(variance)[:, None], 1.0)
     assert fit.converged

@@ -38,8 +38,8 @@ def test_order_of_the_series(method):
 
 def test_offset_of_log_prices(method):
     fits = (
-        fit_volatility(DATA.cumsum(axis=0) + each, 0.01, kind="log-prices", method=method)
-        for each in (1e6, 0)
+        fit_volatility(DATA.cumsum(axis=0) + offset, 0.01, kind="log-prices", method=method)
+        for offset in (1e6, 0)
     )
     assert_close(*(fit.pdf(POINTS) for fit in fits))
 

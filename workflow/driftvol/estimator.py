@@ -9,7 +9,7 @@ from driftvol.storage import Storable
 
 
 class Result(Storable):
-    """What an estimator returns: a frozen dataclass of arrays, without the raw data."""
+    """An estimator's output: a frozen dataclass of arrays, without the raw data."""
 
     converged: bool = True  # whether every iteration, if there is any, met its tolerance
 

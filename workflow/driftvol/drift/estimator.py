@@ -117,8 +117,8 @@ class GaussianProcessEstimator(Estimator[Trajectories, DriftResult]):
         measurement = self.measurement
         measurement.require_plausible(data)
         regions = tuple(
-            fit_region(each, scheme, measurement)
-            for each in screen_increments(dataset, measurement.period)
+            fit_region(increments, scheme, measurement)
+            for increments in screen_increments(dataset, measurement.period)
         )
         used_count = sum(region.increment_count - region.outlier_count for region in regions)
         return GaussianProcessResult(regions, len(data) - used_count, measurement.exposure)

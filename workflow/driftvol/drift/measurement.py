@@ -1,4 +1,4 @@
-"""How positions were recorded: what the user knows, and what the data show."""
+"""The measurement options, and detection of a field of view or a lattice in the positions."""
 
 from dataclasses import dataclass
 
@@ -92,7 +92,7 @@ def compute_truncated_moments(mean: Array, deviation: Array, limits: Array) -> t
     upper = np.clip((limits[1] - mean) / deviation, -MAX_TRUNCATION_Z_SCORE, NEGLIGIBLE_Z_SCORE)
     upper = np.maximum(upper, lower + 1 / MAX_TRUNCATION_Z_SCORE)
     normaliser = np.sqrt(2 * np.pi) * (ndtr(upper) - ndtr(lower))
-    at_lower, at_upper = (np.exp(-(each**2) / 2) / normaliser for each in (lower, upper))
+    at_lower, at_upper = (np.exp(-(z**2) / 2) / normaliser for z in (lower, upper))
     shift = at_lower - at_upper
     return shift * deviation, 1 + lower * at_lower - upper * at_upper - shift**2
 

@@ -1,4 +1,4 @@
-"""Where the data lie: the output grid, the sparse states, and binned steps for the figure."""
+"""The support of the states: the output grid, the sparse states and the binned steps."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -84,7 +84,7 @@ class BinnedSteps(Storable):
 
 @dataclass(frozen=True, eq=False)
 class Support(Storable):
-    """Where the data lie, without the data.
+    """The range and the dense intervals of the states.
 
     Attributes
     ----------
@@ -120,8 +120,8 @@ class Support(Storable):
             low, high = trim_extreme_states(data).quantile([TAIL_PROBABILITY, 1 - TAIL_PROBABILITY])
             low, high = (low, high) if low < high else (starts[0], starts[-1])
         resolution, has_ties = high - low, False
-        for each in iter_chunks(len(starts) - 1):
-            gaps = starts[1:][each] - starts[each]
+        for chunk in iter_chunks(len(starts) - 1):
+            gaps = starts[1:][chunk] - starts[chunk]
             is_tie = gaps == 0
             resolution = np.where(is_tie, resolution, gaps).min(initial=resolution)
             has_ties |= bool(is_tie.any())
@@ -129,7 +129,9 @@ class Support(Storable):
         # SPARSE_COUNT consecutive states lie within `window` of [upper - window, lower + window].
         # Those of each chunk are merged, and then the runs of all the chunks.
         upper, lower = starts[SPARSE_COUNT - 1 :], starts[: 1 - SPARSE_COUNT]
-        runs = [_merge_runs(upper[each], lower[each], window) for each in iter_chunks(len(upper))]
+        runs = [
+            _merge_runs(upper[chunk], lower[chunk], window) for chunk in iter_chunks(len(upper))
+        ]
         upper, lower = np.hstack(runs)
         dense_runs = _merge_runs(upper, lower, window)
 

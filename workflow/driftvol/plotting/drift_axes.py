@@ -1,4 +1,4 @@
-"""What the panels of a drift fit share."""
+"""The input of a drift fit's panels, and their axis labels."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -15,7 +15,7 @@ MIN_LOG_AXIS_RATIO = 30  # of the largest state to the smallest; a convention
 
 @dataclass(frozen=True)
 class PlottedFit:
-    """What the panels show of one fit.
+    """The input of the panels for one fit.
 
     Attributes
     ----------

@@ -1,4 +1,4 @@
-"""What a class declares in order to be part of a saved fit."""
+"""The base class and the field types of the objects in a saved fit."""
 
 from collections.abc import Callable
 from dataclasses import field

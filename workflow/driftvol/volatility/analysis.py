@@ -1,4 +1,4 @@
-"""What a volatility fit keeps of its raw data: the uncertainty of its result, and diagnostics."""
+"""The uncertainty and the diagnostics of a volatility result, computed once from the raw data."""
 
 from dataclasses import dataclass
 from typing import Self

@@ -75,7 +75,7 @@ class Jumps(Storable):
 
 @dataclass(frozen=True, eq=False)
 class SeriesDiagnostics(Storable):
-    """What a fit reports of one series beyond its law. None means that the method lacks it.
+    """The check, history and model of one series. A field is None if the method lacks it.
 
     Attributes
     ----------

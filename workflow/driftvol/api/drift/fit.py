@@ -362,4 +362,4 @@ class DriftFit(Fit):
         self._plots.draw_panel(axes, panel, self._prepare_plot(label), color)
 
 
-VectorFit = DriftFit  # the name under which the manual of version 0.2.0 describes vector states
+VectorFit = DriftFit

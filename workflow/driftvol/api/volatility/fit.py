@@ -29,7 +29,7 @@ CORRELATION_NAMES = ("brownian", "log_volatility", "log_volatility_lower", "log_
 
 
 class VolatilityFit(LawMethods, DynamicsMethods):
-    """What `fit_volatility` returns.
+    """An estimated law of V, and its dynamics if the method has them.
 
     Its methods take and give V, the variance per unit of time. Tables, summaries and figures show
     the volatility, its square root.

@@ -27,7 +27,7 @@ from driftvol.volatility.tabulated import tabulate_density
 
 @dataclass(frozen=True)
 class ReportOptions:
-    """What the summary and the figure show besides the estimate."""
+    """Options that affect the summary and the figure, and not the estimate."""
 
     above: ArrayLike | None = define_option(
         None,

@@ -1,1 +1,1 @@
-"""What follows from a drift result: bands, fixed points, checks, tables and simulations."""
+"""The bands, fixed points, checks, tables and simulations of a drift result."""

@@ -33,7 +33,7 @@ class DriftAnalysis(Storable, ABC):
     is_reference : bool
         Whether `result` is that fit.
     support : object
-        Where the data lie.
+        The range and density of the states, with the method `is_sparse`.
     checks : tuple of ModelCheck, or Deferred
         One for each coordinate. They take longer than the bands.
     path_count, increment_count : int

@@ -42,13 +42,15 @@ class PathSamples:
     def compute_state_distance(self) -> Array:
         """Compute the largest distance to the simulations' mean distribution function, (k,)."""
         ends = [
-            np.sort(each[mask])
-            for each, mask in zip(self.ranks[..., 1:], self.observed, strict=True)
+            np.sort(ranks[mask])
+            for ranks, mask in zip(self.ranks[..., 1:], self.observed, strict=True)
         ]
         # Midway between the data's values, which matters if those are counts.
         values = np.unique(np.quantile(ends[0], QUANTILE_LEVELS, method="nearest").round(9))
         thresholds = (values[1:] + values[:-1]) / 2
-        levels = np.array([np.searchsorted(each, thresholds) / max(len(each), 1) for each in ends])
+        levels = np.array(
+            [np.searchsorted(sample, thresholds) / max(len(sample), 1) for sample in ends]
+        )
         levels = np.arcsin(np.sqrt(levels))  # equal variances, so that the tails count too
         return np.abs(levels - levels[1:].mean(axis=0)).max(axis=1, initial=0)
 
@@ -84,9 +86,9 @@ class PathSamples:
             self._standardise, (self.ranks[..., 1:], np.abs(self._standardised))
         )
         between = [
-            np.sum(each.sum(axis=2) ** 2 / np.maximum(counts, 1), axis=1)
+            np.sum(values.sum(axis=2) ** 2 / np.maximum(counts, 1), axis=1)
             / counts.sum(axis=1).clip(1)
-            for each in (centred_ranks, self._standardised, sizes)
+            for values in (centred_ranks, self._standardised, sizes)
         ]
         between[0] /= np.maximum(1 - between[0], _TINY)
         return np.log(np.column_stack(between) + _TINY)
@@ -96,7 +98,7 @@ class PathSamples:
         times = self._standardise(self._remove_state_dependence(self.times * self.observed))
         sizes = self._standardise(self._remove_state_dependence(np.abs(self._standardised)))
         return np.column_stack(
-            [self._average(times * each) for each in (self._standardised, sizes)]
+            [self._average(times * values) for values in (self._standardised, sizes)]
         )
 
     @cached_property

@@ -1,1 +1,1 @@
-"""What follows from a fitted drift and diffusion: derived quantities and simulated paths."""
+"""Derived quantities and simulated paths of a fitted drift and diffusion."""

@@ -75,10 +75,10 @@ class DiffusionSimulator:
         paths, states = np.empty((len(starts), len(times))), starts
         durations = np.diff(times, prepend=0)
         counts = np.ceil(durations / step_limit).astype(int)
-        for each in track_chunks(len(times), 1, "Simulating"):
-            if count := counts[each.start]:
-                states = self.advance(states, durations[each.start], count, rng)
-            paths[:, each.start] = states
+        for step in track_chunks(len(times), 1, "Simulating"):
+            if count := counts[step.start]:
+                states = self.advance(states, durations[step.start], count, rng)
+            paths[:, step.start] = states
         return paths
 
     def advance_euler(self, states: Array, dt: Array | float, rng: np.random.Generator) -> Array:

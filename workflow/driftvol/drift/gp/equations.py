@@ -195,7 +195,7 @@ class EstimatingEquations:
     outlier_count: int = 0
 
     def __add__(self, other: EstimatingEquations) -> EstimatingEquations:
-        return EstimatingEquations(*(each + vars(other)[name] for name, each in vars(self).items()))
+        return EstimatingEquations(*(term + vars(other)[name] for name, term in vars(self).items()))
 
     @classmethod
     def from_chunk(cls, chunk: LocatedIncrements, state: IterationState) -> EstimatingEquations:
@@ -236,8 +236,8 @@ class EstimatingEquations:
                 shifted = state.basis.locate(terms.data.start + sign * deviation)
                 assert state.log_variance is not None
                 own, other = (
-                    each.evaluate(state.log_variance.coefficients)
-                    for each in (located.start, shifted)
+                    states.evaluate(state.log_variance.coefficients)
+                    for states in (located.start, shifted)
                 )
                 terms_at_shift = weights * np.exp(own - other) * deviation / 2
                 self.score += sign * shifted.sum_rows(terms_at_shift)

@@ -36,7 +36,7 @@ class Priors:
         """Straight lines, or constants for an angle, which are not penalised."""
         basis = self.basis
         if basis.is_logarithmic:
-            # About the singularity, so that the constant does not swamp the smallest states.
+            # About the singularity, so that the constant does not dominate the smallest states.
             distances = basis.nodes - basis.centre
             lines = np.column_stack([distances, np.full(basis.size, np.median(np.abs(distances)))])
         else:
@@ -74,7 +74,7 @@ class Priors:
 
     @cached_property
     def smooth_variance_factors(self) -> list[Array]:
-        """Priors for a log variance that stays away from zero."""
+        """Priors for a log variance that is bounded below."""
         smooth = self._build_fourier_factor(self._unit_states, VARIANCE_LENGTH_SCALE)
         return [smooth, *self.pilot_factors]
 
@@ -157,14 +157,14 @@ class Priors:
             step = 2 * np.pi / (1 + PERIOD_PADDING * length)
             frequencies = np.arange(step / 2, MAX_FREQUENCY / length, step)
         amplitudes = np.exp(-((frequencies * length) ** 2) / 4)
-        return self._build_waves(coordinate, frequencies, amplitudes)
+        return self._build_sinusoids(coordinate, frequencies, amplitudes)
 
     def _build_power_law_factor(self, exponent: int) -> Array:
         """Build periodic features whose amplitudes are a power of their frequency."""
         harmonics = np.arange(1.0, self.basis.size // 2 - 1)
-        return self._build_waves(self._unit_states, 2 * np.pi * harmonics, harmonics**exponent)
+        return self._build_sinusoids(self._unit_states, 2 * np.pi * harmonics, harmonics**exponent)
 
-    def _build_waves(self, coordinate: Array, frequencies: Array, amplitudes: Array) -> Array:
+    def _build_sinusoids(self, coordinate: Array, frequencies: Array, amplitudes: Array) -> Array:
         phases = np.outer(coordinate, frequencies)
         features = np.hstack([np.cos(phases) * amplitudes, np.sin(phases) * amplitudes])
         return self.basis.interpolator @ features

@@ -1,4 +1,4 @@
-"""What both solvers share about one connected region of states."""
+"""The increments, basis and priors of one connected region of states, for both scalar solvers."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace

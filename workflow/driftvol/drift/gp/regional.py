@@ -7,7 +7,7 @@ import numpy as np
 from driftvol.datasets.increments import Increments
 from driftvol.drift.gp.averaging import add_prior, compute_plausible_features
 from driftvol.drift.gp.equations import EquationTerms, LocatedIncrements
-from driftvol.drift.gp.linear_system import LinearSystem
+from driftvol.drift.gp.final_system import FinalSystem
 from driftvol.drift.gp.region_data import RegionData
 from driftvol.drift.gp.result import RegionResult, RegionUncertainty
 from driftvol.drift.gp.reweighting import ReweightingSolver
@@ -124,7 +124,7 @@ def add_region_uncertainty(result: RegionResult, data: Increments) -> RegionResu
     return replace(result, system=None, uncertainty=uncertainty)
 
 
-def _compute_excess_covariance(system: LinearSystem, region: RegionData) -> Array:
+def _compute_excess_covariance(system: FinalSystem, region: RegionData) -> Array:
     """Compute the cluster-robust covariance, less the covariance that the equations assumed."""
     if system.state is None or system.whitener is None or system.score_covariance is None:
         return np.zeros_like(system.output_map)

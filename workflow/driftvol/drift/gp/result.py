@@ -19,7 +19,7 @@ from driftvol.numerics.bands import with_variance
 from driftvol.storage import Storable, define_transient
 
 if TYPE_CHECKING:
-    from driftvol.drift.gp.linear_system import LinearSystem
+    from driftvol.drift.gp.final_system import FinalSystem
 
 EXACT_RULE = "exact"  # the `transition` of a region that the exact likelihood fitted
 
@@ -80,7 +80,7 @@ class RegionResult(Curve, Storable):
     outlier_count: int
     converged: bool
     cross_covariance: Array | None = None
-    system: LinearSystem | None = define_transient()
+    system: FinalSystem | None = define_transient()
     uncertainty: RegionUncertainty | None = None
 
     def __call__(self, x: Array) -> Array:

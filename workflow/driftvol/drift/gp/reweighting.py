@@ -15,7 +15,7 @@ from driftvol.drift.gp.equations import (
     LocatedIncrements,
     compute_whitener,
 )
-from driftvol.drift.gp.linear_system import LinearSystem
+from driftvol.drift.gp.final_system import FinalSystem
 from driftvol.drift.gp.noise import fit_noise_variance, sum_adjacent_products
 from driftvol.drift.gp.region_data import RegionData
 from driftvol.drift.gp.residuals import Autocorrelation, fit_log_variance
@@ -112,7 +112,7 @@ class ReweightingSolver:
             increment_count=len(region),
             outlier_count=equations.outlier_count,
             converged=self.converged,
-            system=LinearSystem(
+            system=FinalSystem(
                 design, response, posterior, output_map, self.state, whitener, score_covariance
             ),
         )
@@ -210,7 +210,7 @@ class ReweightingSolver:
     def _update_variance(self) -> None:
         region, state, has_drift = self._region, self.state, self.state.drift is not None
         sums = region.map_chunks(self._sum_residuals, "Fitting the diffusion")
-        moments, lagged, products = (reduce(add, each) for each in zip(*sums, strict=True))
+        moments, lagged, products = (reduce(add, parts) for parts in zip(*sums, strict=True))
         self.autocorrelation = Autocorrelation(lagged)
         fitted = fit_log_variance(moments, region.priors, centred=not has_drift)
         fitted = replace(fitted, coefficients=fitted.coefficients + 2 * np.log(region.length_unit))
@@ -258,12 +258,12 @@ class ReweightingSolver:
 
         # The errors of `total` and `shared` correlate. These factors are from Bartlett's formulas
         # for a first-order moving average, in which a step has a neighbour with `chain_fraction`.
-        size, chained = np.clip(-correlation, -0.5, 0.5), region.chain_fraction
+        ratio, chained = np.clip(-correlation, -0.5, 0.5), region.chain_fraction
         covariance = log_total.coefficient_covariance * np.outer(total, total)
-        covariance *= 1 + 2 * size**2 * chained
-        factor = max(1 + size**2 * (1 + 2 * chained) - 2 * size * (1 + chained), 0)
+        covariance *= 1 + 2 * ratio**2 * chained
+        factor = max(1 + ratio**2 * (1 + 2 * chained) - 2 * ratio * (1 + chained), 0)
         covariance += (
-            factor * shared_covariance * np.outer(shared_weight, shared_weight) / (1 + 3 * size**2)
+            factor * shared_covariance * np.outer(shared_weight, shared_weight) / (1 + 3 * ratio**2)
         )
         scale = variance * (diffusion_weight - (not self.has_noise) * shared_weight * blur)
         self._log_diffusion_variance = Spline(

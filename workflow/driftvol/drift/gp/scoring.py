@@ -10,8 +10,8 @@ from scipy.special import exprel
 
 from driftvol.drift.gp.averaging import Posterior, average_priors
 from driftvol.drift.gp.equations import OUTLIER_Z_SCORE, IterationState, compute_whitener
+from driftvol.drift.gp.final_system import FinalSystem
 from driftvol.drift.gp.gridding import build_grid, classify_durations, count_transitions
-from driftvol.drift.gp.linear_system import LinearSystem
 from driftvol.drift.gp.region_data import RegionData
 from driftvol.drift.gp.residuals import Autocorrelation
 from driftvol.drift.gp.result import EXACT_RULE, RegionResult
@@ -109,8 +109,8 @@ class ScoringSolver:
         log_step_variance = regression.log_variance.coefficients
         log_variance = log_step_variance - np.log(exprel(2 * rate))
         deviation = np.exp(np.minimum(log_step_variance, log_variance) / 2)
-        found = build_grid(region, deviation, np.abs(drift) / np.exp(log_variance))
-        return found and cls(region, *found, np.concatenate([drift, log_variance]))
+        grid = build_grid(region, deviation, np.abs(drift) / np.exp(log_variance))
+        return grid and cls(region, *grid, np.concatenate([drift, log_variance]))
 
     def fit(
         self,
@@ -157,8 +157,10 @@ class ScoringSolver:
                 if converged := bool(length < tolerance):
                     break
                 # The selection of features can enter a cycle, which more iterations only repeat.
-                changes = [self._coefficients - each for each in iterates]
-                is_near = [each @ information @ each < CYCLE_TOLERANCE * length for each in changes]
+                changes = [self._coefficients - iterate for iterate in iterates]
+                is_near = [
+                    change @ information @ change < CYCLE_TOLERANCE * length for change in changes
+                ]
                 if any(is_near[:-1]) and not is_near[-1] and not estimates_noise:
                     break
                 previous_length = length
@@ -259,7 +261,7 @@ class ScoringSolver:
         return residuals
 
     def _compare_noise(self, likelihood: TransitionLikelihood) -> tuple[float, float]:
-        """Estimate the factor by which the noise variance is off, and its standard error.
+        """Estimate the ratio of the true to the current noise variance, and its standard error.
 
         Pairs of states do not identify the noise, but the covariance of successive residuals is
         proportional to its variance.
@@ -326,7 +328,7 @@ class ScoringSolver:
             outlier_count=likelihood.count_outliers(),
             converged=converged,
             cross_covariance=covariance[drift, variance],
-            system=LinearSystem(
+            system=FinalSystem(
                 posterior.design,
                 posterior.response,
                 posterior.drift,

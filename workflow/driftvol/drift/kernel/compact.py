@@ -103,7 +103,7 @@ class BinnedPaths:
     def select_by_loocv(self) -> Selection:
         """Compute the criterion of `loocv.select_by_loocv`."""
         multipliers = [self._transform_kernel(h) for h in self._candidates]
-        smoothed = [irfft(self._totals * each, self._size) for each in multipliers]
+        smoothed = [irfft(self._totals * multiplier, self._size) for multiplier in multipliers]
         criterion = np.zeros(len(multipliers))
         for change, time in self._iter_tables():
             spectra, (row, node) = rfft(change), np.nonzero(time)

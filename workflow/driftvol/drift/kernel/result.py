@@ -48,7 +48,11 @@ class KernelResult(DriftResult):
     @property
     def at_boundary(self) -> bool | None:
         """Whether a selected bandwidth is an extreme candidate. None if none was selected."""
-        return any(each.at_edge for each in self.selections.values()) if self.selections else None
+        return (
+            any(selection.at_edge for selection in self.selections.values())
+            if self.selections
+            else None
+        )
 
     def __call__(self, x: Array) -> Array:
         return self._evaluate_ratios(x)[0]

@@ -20,7 +20,7 @@ GRAM_BLOCK_SIZE = 10 * NODES_PER_BANDWIDTH
 
 @dataclass(frozen=True, eq=False)
 class KernelUncertainty(Storable):
-    """What the bands need, binned at k lattice nodes. Its size does not depend on the path count.
+    """Residual statistics at k lattice nodes. Their size does not depend on the path count.
 
     Attributes
     ----------

@@ -47,7 +47,7 @@ class TransitionCounts:
 
 @dataclass(frozen=True)
 class ObservationModel:
-    """How true and recorded cells relate.
+    """The conditional probabilities between true and recorded cells.
 
     Attributes
     ----------
@@ -203,7 +203,9 @@ class TransitionLikelihood:
     def _apply_chain_rule(self, by_moment: Array) -> Array:
         """Convert derivatives in the chain's mean and variance rates, the first axis of two."""
         by_mean, by_variance = by_moment
-        in_drift, in_log_variance = ((by_variance.T * each).T for each in self._sensitivities)
+        in_drift, in_log_variance = (
+            (by_variance.T * sensitivity).T for sensitivity in self._sensitivities
+        )
         return np.concatenate([by_mean + in_drift, in_log_variance])
 
 

@@ -127,7 +127,7 @@ def _compute_residuals(
     drift = simulator.compute_flow(points).reshape(states.shape)[..., data.fitted]
     mean = SCHEMES[result.scheme].average_endpoints(drift[:, :, :-1], lambda: drift[:, :, 1:])
     variance = np.diagonal(result.diffusion(points), axis1=1, axis2=2).reshape(drift.shape)
-    diffusive, measured = (each[0, indices, None] for each in data.error_covariances)
+    diffusive, measured = (factors[0, indices, None] for factors in data.error_covariances)
     noise = result.diffusion.compute_noise_variance(points).reshape(drift.shape)
     variance = variance[:, :, :-1] * diffusive + noise[:, :, :-1] * measured
     changes = np.diff(states[..., data.fitted], axis=2)

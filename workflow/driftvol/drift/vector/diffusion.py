@@ -154,4 +154,4 @@ class VarianceSmoother:
 
     def _are_constant(self, fits: list[Posterior]) -> bool:
         degrees = (np.einsum("ab,ba->", fit.gain, self._design) for fit in fits)
-        return all(each < MAX_CONSTANT_DEGREES for each in degrees)
+        return all(count < MAX_CONSTANT_DEGREES for count in degrees)

@@ -48,8 +48,8 @@ def fit_field(
 
 def _resolve_periods(period: ArrayLike | None, states: Array) -> Array:
     """Return each coordinate's period, or zero. One number serves if all look like such angles."""
-    entries = [each or 0.0 for each in np.array(period, dtype=object).ravel()]
-    periods = np.array([each and as_positive_number(each, "period") for each in entries])
+    entries = [value or 0.0 for value in np.array(period, dtype=object).ravel()]
+    periods = np.array([value and as_positive_number(value, "period") for value in entries])
     dimension = states.shape[1]
     if len(periods) == dimension:
         return periods

@@ -81,7 +81,9 @@ def _describe_point(
     draws = np.tile(jacobian, (DRAW_COUNT, 1, 1))
     errors = draw_gaussian_errors(slope_covariance, DRAW_COUNT, np.random.default_rng(0))
     draws[:, fitted] += errors.reshape(DRAW_COUNT, -1, len(state))
-    eigenvalues, drawn = (np.sort_complex(np.linalg.eigvals(each)) for each in (jacobian, draws))
+    eigenvalues, drawn = (
+        np.sort_complex(np.linalg.eigvals(matrices)) for matrices in (jacobian, draws)
+    )
     unstable_count = np.count_nonzero(eigenvalues.real > 0)
     agreement = np.mean(np.count_nonzero(drawn.real > 0, axis=1) == unstable_count)
     # Noise alone splits a repeated eigenvalue into a complex pair, so rotation must be significant.

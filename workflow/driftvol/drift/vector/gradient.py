@@ -65,13 +65,13 @@ def _build_functionals(result: FieldResult, states: Array, widths: Array) -> tup
     """
     basis, dimension = result.basis, len(widths)
     states, levels = basis.wrap_states(states), np.linspace(0, 1, RANK_NODE_COUNT)
-    ranks = [np.interp(each, np.quantile(each, levels), levels) for each in states.T]
+    ranks = [np.interp(values, np.quantile(values, levels), levels) for values in states.T]
     degrees = range(TEST_DEGREES[dimension] + 1)
     weights = np.column_stack(
         [
-            np.prod(np.cos(np.pi * np.array(each)[:, None] * ranks), axis=0) / len(states)
-            for each in product(degrees, repeat=dimension)
-            if sum(each) in degrees
+            np.prod(np.cos(np.pi * np.array(orders)[:, None] * ranks), axis=0) / len(states)
+            for orders in product(degrees, repeat=dimension)
+            if sum(orders) in degrees
         ]
     )
     derivatives = [

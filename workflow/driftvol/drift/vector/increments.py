@@ -65,8 +65,8 @@ class VectorIncrements:
                 if dataset.dimension == 1 or present.sum() <= MIN_INCREMENTS:
                     raise
                 raise InputError(f"in coordinate {index + 1}: {error}") from None
-        start = np.column_stack([each.start for each in columns])
-        end = np.column_stack([each.end for each in columns])
+        start = np.column_stack([column.start for column in columns])
+        end = np.column_stack([column.end for column in columns])
         data = cls(start, end, np.array(columns[0].dt), columns[0].path, columns[0].follows)
         is_step = present[1:] & present[:-1] & (dataset.path[1:] == dataset.path[:-1])
         skipped_count = int(np.count_nonzero(is_step)) - len(data)
@@ -124,8 +124,8 @@ class VectorIncrements:
     def drop_outliers(self) -> Self:
         """Drop the steps that are outliers in any coordinate, and paths that are constant."""
         coordinates = [self.get_coordinate(k) for k in range(self.dimension)[self.fitted]]
-        excluded = np.any([detect_outliers(each) for each in coordinates], axis=0)
-        excluded |= np.all([detect_constant_paths(each) for each in coordinates], axis=0)
+        excluded = np.any([detect_outliers(steps) for steps in coordinates], axis=0)
+        excluded |= np.all([detect_constant_paths(steps) for steps in coordinates], axis=0)
         return self.select(~excluded) if np.count_nonzero(~excluded) >= MIN_INCREMENTS else self
 
     def find_linked(self, lag: int) -> Array:

@@ -58,7 +58,7 @@ class NoiseModel:
 
     @property
     def factor(self) -> float:
-        """What a unit variance of the noise adds to the apparent s^2."""
+        """The increase of the apparent s^2 per unit of noise variance."""
         return float(self._measured[0] / self._diffusive[0])
 
     def update(self, z_scores: Array, linked: Array, variance: Array, min_deficit: float) -> None:
@@ -77,10 +77,12 @@ class NoiseModel:
         """
         if not self.is_testable:
             return
-        statistics = [Autocorrelation().with_residuals(each, linked) for each in z_scores.T]
-        diffusive, measured = (each[1] / each[0] for each in (self._diffusive, self._measured))
-        excess = np.array([each.values[0] for each in statistics]) - diffusive
-        fourth_sums, square_sums = np.array([each.sums[1:3, 0] for each in statistics]).T
+        statistics = [Autocorrelation().with_residuals(column, linked) for column in z_scores.T]
+        diffusive, measured = (
+            factors[1] / factors[0] for factors in (self._diffusive, self._measured)
+        )
+        excess = np.array([statistic.values[0] for statistic in statistics]) - diffusive
+        fourth_sums, square_sums = np.array([statistic.sums[1:3, 0] for statistic in statistics]).T
         scores = excess * square_sums / np.sqrt(np.maximum(fourth_sums, np.finfo(float).tiny))
         self.excess_correlation = np.clip(excess * (scores > DETECTION_Z_SCORE), 0, MAX_CORRELATION)
         if self._is_tested and self.is_present:
@@ -115,19 +117,19 @@ class NoiseModel:
         linked, estimates = self._pairs
         for index, ratio in enumerate(self.ratios * self.factor):
             inverses, fraction = 1 / totals[linked, index], ratio / (1 + ratio)
-            regressor, share = inverses / inverses.mean() - 1, 1.0
+            regressor, weight = inverses / inverses.mean() - 1, 1.0
             if fraction and regressor.std() > MIN_RELATIVE_SPREAD:
                 terms = regressor * (estimates[linked, index] - fraction * (1 + regressor))
                 if terms.sum() < -DETECTION_Z_SCORE * np.linalg.norm(terms):
-                    share = max(1 + terms.sum() / (regressor @ regressor) / fraction, 0.0)
-            parts[:, index] = share * fraction / inverses.mean(), (1 - share) * fraction
+                    weight = max(1 + terms.sum() / (regressor @ regressor) / fraction, 0.0)
+            parts[:, index] = weight * fraction / inverses.mean(), (1 - weight) * fraction
         return parts
 
     def _set_ratios(self, ratios: Array) -> None:
         """Set `ratios`, `durations` (n, k), and the mean error covariances at lags 0 and 1."""
-        diffusive, measured = (each[:2] for each in self._data.error_covariances)
+        diffusive, measured = (factors[:2] for factors in self._data.error_covariances)
         self.ratios = ratios
-        self.durations = np.column_stack([diffusive[0] + measured[0] * each for each in ratios])
+        self.durations = np.column_stack([diffusive[0] + measured[0] * ratio for ratio in ratios])
         # Weighted as the products of standardised residuals are.
         durations = diffusive[0] + measured[0] * ratios.mean()
         weights = 1 / np.array([durations, np.sqrt(durations * np.roll(durations, 1))])

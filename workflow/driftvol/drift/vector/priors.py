@@ -77,7 +77,7 @@ class TensorPriors:
         spectra = []
         for axis, priors in zip(self._basis.axes, self._scalar_priors, strict=True):
             factors = priors.drift_factors[: len(LENGTH_SCALES)][:PRODUCT_SCALE_COUNT]
-            covariances = np.array([each @ each.T for each in factors])
+            covariances = np.array([factor @ factor.T for factor in factors])
             if axis.period:  # periodic factors have no constant term
                 covariances += np.linalg.eigvalsh(covariances)[:, -1:, None] / axis.size
             values, vectors = np.linalg.eigh(covariances)
@@ -99,7 +99,11 @@ class TensorPriors:
         """Build the monomials of degree 1 to `degree`, in coordinates that span [-1, 1]."""
         axes = {k: axis for k, axis in enumerate(self._basis.axes) if not axis.period}
         exponents = np.array(
-            [each for each in product(range(degree + 1), repeat=len(axes)) if sum(each) <= degree]
+            [
+                powers
+                for powers in product(range(degree + 1), repeat=len(axes))
+                if sum(powers) <= degree
+            ]
         )[1:]
         columns = {}
         for (index, axis), powers in zip(axes.items(), exponents.T, strict=True):

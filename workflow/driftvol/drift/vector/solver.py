@@ -96,12 +96,14 @@ class FieldSolver:
 
     def _fit_pilot(self) -> None:
         """Alternate between the drift and the variance, in the coarse basis."""
-        for each in track_chunks(MAX_PILOT_ITERATIONS, 1, "Fitting a coarse field"):
+        for iteration in track_chunks(MAX_PILOT_ITERATIONS, 1, "Fitting a coarse field"):
             residuals = self._residuals
             self._linearise(antithetic=False)
             posteriors = self._compute_posteriors(self._priors.pilot_factors)
-            self._set_drift(np.array([each.mean for each in posteriors]))
-            is_stable = self._update_variance(MIN_PILOT_NOISE_CORRELATION if each.start else np.inf)
+            self._set_drift(np.array([posterior.mean for posterior in posteriors]))
+            is_stable = self._update_variance(
+                MIN_PILOT_NOISE_CORRELATION if iteration.start else np.inf
+            )
             squares = (self._residuals - residuals) ** 2 / self._compute_variance()
             if is_stable and (self._is_inlier @ squares).max() < PILOT_TOLERANCE**2 * len(squares):
                 return
@@ -113,7 +115,7 @@ class FieldSolver:
 
     def _refine_drift(self, posteriors: list[Posterior]) -> bool:
         """Solve the equations at fixed weights of the priors. Return whether that converged."""
-        self._set_drift(np.array([each.mean for each in posteriors]))
+        self._set_drift(np.array([posterior.mean for posterior in posteriors]))
         degrees, previous_distance = self._count_degrees_of_freedom(posteriors), np.inf
         for _ in range(MAX_REFINEMENTS):
             pairs = zip(posteriors, self._compute_responses(), strict=True)
@@ -163,7 +165,9 @@ class FieldSolver:
         data = self._data
         mask = self._step_weights * self._is_inlier[:, None]
         self._weights = mask * data.dt[:, None] / self._compute_variance()
-        diffusive, measured = (each[: self._lag + 1, :, None] for each in data.error_covariances)
+        diffusive, measured = (
+            factors[: self._lag + 1, :, None] for factors in data.error_covariances
+        )
         covariances, deviation = (
             diffusive + measured * self._noise.ratios,
             np.sqrt(self._smoother.variance),

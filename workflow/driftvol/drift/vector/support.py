@@ -1,4 +1,4 @@
-"""Where the states of a vector fit lie, without the data."""
+"""The support of the states of a vector fit."""
 
 from dataclasses import dataclass
 from typing import Self

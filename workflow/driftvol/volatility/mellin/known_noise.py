@@ -44,11 +44,11 @@ class KnownNoiseSample(MellinSample):
 
     def __init__(self, observations: Array, noise: Sequence[Any], c: ArrayLike = 1.0) -> None:
         super().__init__(observations, None, c)
-        self._transforms = [resolve_transform(each) for each in noise]
+        self._transforms = [resolve_transform(law) for law in noise]
         self._require_moment(2, "for a finite variance")
         # Dividing Y and U by exp(E[log U]) centres the data where X is, whatever the noise's unit.
         point = np.array([1 + 1j * DERIVATIVE_STEP])
-        self._offsets = np.ravel([np.angle(each(point)) for each in self._transforms])
+        self._offsets = np.ravel([np.angle(transform(point)) for transform in self._transforms])
         self._offsets /= DERIVATIVE_STEP
         self.logs = self.logs - self._offsets[:, None]
         self.scale = self.logs.std(axis=1)

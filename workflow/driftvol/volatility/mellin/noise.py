@@ -27,7 +27,7 @@ def compute_noise_transform(frequencies: list[Array], c: Array, correlation: flo
     -------
     ndarray of complex, with one axis for each of `frequencies`
     """
-    powers = [each - 1 + 1j * t for each, t in zip(c, frequencies, strict=True)]
+    powers = [line - 1 + 1j * t for line, t in zip(c, frequencies, strict=True)]
     factors = [np.exp(a * np.log(2) + loggamma(a + 0.5)) / np.sqrt(np.pi) for a in powers]
     transform = reduce(np.multiply.outer, factors)
     if not correlation:
@@ -39,5 +39,5 @@ def _evaluate_hypergeometric(a: Array, b: Array, z: float) -> Array:
     """Evaluate 2F1(-a, -b; 1/2; z) for every pair, as a matrix product over its series terms."""
     k = np.arange(int(-SERIES_LOG_TOLERANCE / np.log(max(z, 1e-9))) + EXTRA_TERM_COUNT)
     shared = np.sqrt(z / ((k + 0.5) * (k + 1)))
-    left, right = (np.cumprod((k - each[:, None]) * shared, axis=1) for each in (a, b))
+    left, right = (np.cumprod((k - power[:, None]) * shared, axis=1) for power in (a, b))
     return 1 + left @ right.T

@@ -55,7 +55,7 @@ class MellinSample:
         if returns is not None:
             validate_c(self.c, for_rule=False)
             self.correlation = returns.noise_correlation
-            self.shift = np.array([np.median(each) for each in returns.rounding])
+            self.shift = np.array([np.median(variances) for variances in returns.rounding])
 
     def compute_noise(self, frequencies: list[Array]) -> Array:
         """Compute the noise's Mellin transform on the grid of `frequencies`, one array an axis."""
@@ -117,7 +117,9 @@ class MellinSample:
         batches = pairwise(compute_batch_bounds(size))
         means = np.array([plan(self.logs[:, start:stop])[0].ravel() for start, stop in batches])
         persistences = (fit_persistence(np.exp(row - row.mean())) for row in self.logs)
-        effective_size = size / max(each.autocorrelation_time for each in persistences)
+        effective_size = size / max(
+            persistence.autocorrelation_time for persistence in persistences
+        )
         errors = compute_error_components(means, effective_size).reshape(-1, *noise.shape)
         return replace(result, spectrum=spectrum, error_spectra=errors)
 

@@ -54,11 +54,11 @@ def diagnose_series(result: SeriesResult, returns: Array) -> SeriesDiagnostics:
     history = thin_history(rows), result.dynamics.to_volatility(summary)
     gap, failures = check_transforms(transforms[levels > 0])
     check = ReturnCheck(gap, tuple(failures), *_compare_magnitudes(result))
-    found = np.flatnonzero(probabilities[steps] > 1 / 2)
-    neighbours = returns[rows[np.clip([found - 1, found + 1], 0, len(rows) - 1)]]
-    sizes = returns[rows[found]]
+    indices = np.flatnonzero(probabilities[steps] > 1 / 2)
+    neighbours = returns[rows[np.clip([indices - 1, indices + 1], 0, len(rows) - 1)]]
+    sizes = returns[rows[indices]]
     is_reversed = np.any(np.abs(neighbours + sizes) < REVERSAL_TOLERANCE * np.abs(sizes), axis=0)
-    jumps = Jumps(rows[found], sizes, probabilities[steps[found]].astype(float), is_reversed)
+    jumps = Jumps(rows[indices], sizes, probabilities[steps[indices]].astype(float), is_reversed)
     model = result.describe_model(BAND_LEVEL)
     return SeriesDiagnostics(check, observations.zero_count, history, jumps, model)
 

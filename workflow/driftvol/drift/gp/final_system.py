@@ -8,7 +8,7 @@ from driftvol.numerics.arrays import Array
 
 
 @dataclass(frozen=True, eq=False)
-class LinearSystem:
+class FinalSystem:
     """The final linear system of one region, from which its uncertainty is computed.
 
     Attributes
