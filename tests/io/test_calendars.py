@@ -57,18 +57,20 @@ def test_missing_bars_are_not_closures():
     assert 1 / series.dt == pytest.approx(8766, rel=0.01)
 
 
-def test_stale_prices_on_trading_days_are_passed_on():
+def test_stale_prices_on_trading_days_are_kept():
     prices = simulate_prices(pd.bdate_range("2020", periods=600))
     stale = prices.mask(np.arange(600) * 7 % 11 > 4).ffill()
     np.testing.assert_array_equal(read_prices(stale).values[:, 0], np.diff(np.log(stale)))
 
 
-FIVE = simulate_prices(pd.bdate_range("2020-01-06", periods=500), 1).drop(
+FIVE_DAY_PRICES = simulate_prices(pd.bdate_range("2020-01-06", periods=500), 1).drop(
     pd.bdate_range("2020-06", "2020-07")
 )
-SEVEN = simulate_prices(pd.date_range("2020-01-01", periods=700), 2)
-LATE = simulate_prices(pd.bdate_range("2021", periods=200), 3)
-ASSETS = pd.concat({"five": FIVE, "seven": SEVEN, "late": LATE}, axis=1, sort=True)
+SEVEN_DAY_PRICES = simulate_prices(pd.date_range("2020-01-01", periods=700), 2)
+LATE_PRICES = simulate_prices(pd.bdate_range("2021", periods=200), 3)
+ASSETS = pd.concat(
+    {"five": FIVE_DAY_PRICES, "seven": SEVEN_DAY_PRICES, "late": LATE_PRICES}, axis=1, sort=True
+)
 LONG = ASSETS.rename_axis(index="date", columns="ticker").stack().dropna().reset_index(name="close")
 
 
@@ -77,20 +79,20 @@ def test_an_asset_does_not_depend_on_the_others(data):
     series = read_prices(data, columns=list(ASSETS) if data is ASSETS else None)
     assert sorted(series.names) == sorted(ASSETS)
     for column, name in enumerate(series.names):
-        alone = read_prices(ASSETS[name] if data is ASSETS else ASSETS[name].dropna())
+        expected = read_prices(ASSETS[name] if data is ASSETS else ASSETS[name].dropna())
         rows = ~np.isnan(series.values[:, column])
         raw = (series.values * series.seasonal_factors)[rows, column]
-        np.testing.assert_allclose(raw, alone.values[:, 0])
-        np.testing.assert_array_equal(series.times[rows], alone.times)
-        np.testing.assert_array_equal(series.gaps[rows, column], alone.gaps[:, 0])
+        np.testing.assert_allclose(raw, expected.values[:, 0])
+        np.testing.assert_array_equal(series.times[rows], expected.times)
+        np.testing.assert_array_equal(series.gaps[rows, column], expected.gaps[:, 0])
         assert compute_annual_variance(series, column) == pytest.approx(
-            compute_annual_variance(alone)
+            compute_annual_variance(expected)
         )
 
 
 def test_a_five_day_asset_filled_to_seven_days():
     five = simulate_prices(pd.bdate_range("2020-01-01", periods=500), 1)
-    series = read_prices(pd.concat({"a": five, "b": SEVEN}, axis=1, sort=True).ffill())
+    series = read_prices(pd.concat({"a": five, "b": SEVEN_DAY_PRICES}, axis=1, sort=True).ffill())
     assert compute_annual_variance(series) == pytest.approx(
         compute_annual_variance(read_prices(five))
     )
@@ -106,13 +108,17 @@ def test_tickers_are_selected_and_the_rest_counted():
 
 @pytest.mark.parametrize("zone", [None, "Asia/Tokyo"])
 def test_a_date_range_is_inclusive_and_local(zone):
-    series = read_prices(SEVEN.tz_localize(zone), start="2020-03", end="2020-12")
-    np.testing.assert_allclose(series.values[:, 0], np.diff(np.log(SEVEN["2020-03":"2020-12"])))
+    series = read_prices(SEVEN_DAY_PRICES.tz_localize(zone), start="2020-03", end="2020-12")
+    np.testing.assert_allclose(
+        series.values[:, 0], np.diff(np.log(SEVEN_DAY_PRICES["2020-03":"2020-12"]))
+    )
     with pytest.raises(InputError, match="--start"):
-        read_prices(SEVEN, start="01/02/2020")
+        read_prices(SEVEN_DAY_PRICES, start="01/02/2020")
 
 
 def test_extra_columns_are_aligned_with_the_returns():
-    table = pd.DataFrame({"close": FIVE, "high": FIVE + 1})[::-1]
+    table = pd.DataFrame({"close": FIVE_DAY_PRICES, "high": FIVE_DAY_PRICES + 1})[::-1]
     series = read_prices(table, extra_columns=["High"])
-    np.testing.assert_array_equal(series.extra_columns["High"][:, 0], FIVE[series.times] + 1)
+    np.testing.assert_array_equal(
+        series.extra_columns["High"][:, 0], FIVE_DAY_PRICES[series.times] + 1
+    )

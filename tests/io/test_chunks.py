@@ -69,7 +69,7 @@ def test_byte_counts_include_the_ends_of_blocks(monkeypatch):
 @pytest.mark.parametrize("date", ["{0.month}/{0.day}/{0.year}", "{0.year}年{0.month}月{0.day}日"])
 def test_dates_and_hours_of_varying_width(date, zone):
     expected = pd.date_range(datetime(2023, 9, 25), periods=300, freq="1013min")
-    text = pd.Series([f"{date.format(each)} {each.hour}:{each:%M}{zone}" for each in expected])
+    text = pd.Series([f"{date.format(time)} {time.hour}:{time:%M}{zone}" for time in expected])
     np.testing.assert_array_equal(parse_times(text, TableOptions()).values, expected)
 
 

@@ -12,7 +12,7 @@ from reading import assert_same_paths, read_paths, read_prices, write_file
 from driftvol import InputError
 
 SEED_COUNT = 50
-MAX_REFUSED_SHARE = 0.15  # so that refusing everything does not pass
+MAX_REJECTED_FRACTION = 0.15  # so that rejecting everything does not pass
 
 
 def choose(rng, *choices):
@@ -48,7 +48,7 @@ def write_random_form(rng, directory, table, is_wide=False):
 
 
 def format_random_times(rng, times):
-    """Return one or two columns that spell `times`."""
+    """Return one or two columns of formatted `times`."""
     date = choose(rng, "%Y-%m-%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%y", "%Y%m%d", "%d-%b-%Y")
     clock = choose(rng, "%H:%M", "%H:%M:%S", "%I:%M %p", "%H:%M:%S.%f")
     return choose(
@@ -63,11 +63,11 @@ def format_random_times(rng, times):
 
 def check_prices(rng, directory):
     step = choose(rng, "D", "h")
-    every = pd.date_range("2021-03-01", periods=rng.integers(450, 900), freq=step)
-    times = every[every.day_of_week < 5]
+    all_times = pd.date_range("2021-03-01", periods=rng.integers(450, 900), freq=step)
+    times = all_times[all_times.day_of_week < 5]
     prices = pd.Series(900 * np.exp(rng.normal(0, 0.003, len(times)).cumsum()), times).round(4)
     expected = read_prices(prices)
-    form = choose(rng, prices, prices.reindex(every), prices.reindex(every).ffill())
+    form = choose(rng, prices, prices.reindex(all_times), prices.reindex(all_times).ffill())
     table = pd.DataFrame(format_random_times(rng, form.index) | {"Close": form.to_numpy()})
     table = choose(rng, table, table[::-1], table.sample(frac=1, random_state=0))
     file = write_random_form(rng, directory, table)
@@ -80,9 +80,9 @@ def check_prices(rng, directory):
 def check_paths(rng, directory):
     count, length = rng.integers(5, 15), rng.integers(30, 60)
     paths = rng.normal(size=(count, length)).cumsum(axis=1).round(choose(rng, 3, 5))
-    stamps = pd.date_range("2021-03-13 20:00", periods=length, freq="15min")
+    timestamps = pd.date_range("2021-03-13 20:00", periods=length, freq="15min")
     times, step = choose(
-        rng, ({"t": np.arange(length) / 4}, 0.25), (format_random_times(rng, stamps), 15)
+        rng, ({"t": np.arange(length) / 4}, 0.25), (format_random_times(rng, timestamps), 15)
     )
     if rng.random() < 0.3:
         table = pd.DataFrame(times | {f"c{index}": row for index, row in enumerate(paths)})
@@ -91,7 +91,7 @@ def check_paths(rng, directory):
         labels = choose(rng, "{}", "#{}", "cell_{}", "{:03}", "May{}").format
         labels = [*map(labels, range(count - 1)), choose(rng, "Max", "None", "Total", "99")]
         table = pd.DataFrame({"id": np.repeat(labels, length), "x": paths.ravel()})
-        table = table.assign(**{name: np.tile(each, count) for name, each in times.items()})
+        table = table.assign(**{name: np.tile(values, count) for name, values in times.items()})
         table = choose(rng, table, table.iloc[np.argsort(table.index % length, kind="stable")])
         options = {"path": "id", "value": "x", "time": choose(rng, None, *times)}
     assert_same_paths(
@@ -100,7 +100,7 @@ def check_paths(rng, directory):
 
 
 @pytest.mark.parametrize("check", [check_prices, check_paths])
-def test_random_forms_never_give_another_number(tmp_path, check):
+def test_random_formats_give_the_same_values_or_name_an_option(tmp_path, check):
     messages = []
     for seed in range(SEED_COUNT):
         try:
@@ -111,4 +111,4 @@ def test_random_forms_never_give_another_number(tmp_path, check):
             error.add_note(f"seed {seed}")
             raise
     assert [message for message in messages if not re.search("--[a-z]", message)] == []
-    assert len(messages) <= MAX_REFUSED_SHARE * SEED_COUNT, messages
+    assert len(messages) <= MAX_REJECTED_FRACTION * SEED_COUNT, messages

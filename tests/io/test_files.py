@@ -1,4 +1,4 @@
-"""A file as people save it gives the clean file's numbers, or a message that names the cause."""
+"""Variants of a file give the values of the plain CSV, or an error that names the cause."""
 
 import gzip
 import io
@@ -19,7 +19,7 @@ PRICES = pd.DataFrame(
         "Volume": np.arange(400) * 37 % 101,
     }
 )
-CLEAN = PRICES.to_csv(index=False)
+PLAIN_CSV = PRICES.to_csv(index=False)
 RETURNS = np.diff(np.log(PRICES["Adj Close"]))
 PATHS = simulate_paths("double-well", 12, 80).round(5)
 
@@ -39,7 +39,7 @@ def build_workbook(*sheets):
     return stream.getvalue()
 
 
-def assert_clean(series):
+def assert_expected_returns(series):
     np.testing.assert_allclose(series.values[:, 0], RETURNS, atol=1e-12)
     assert 1 / series.dt == pytest.approx(365.25 * 399 / 557)
     np.testing.assert_array_equal(series.times.astype("datetime64[D]"), PRICES.Date[1:])
@@ -52,7 +52,7 @@ DATE_FORMATS = (
     "%Y-%m-%d 23:00:00 America/Los_Angeles", "%d.%m.%Y 00:00:00.000 GMT+0100",
     "%a %b %d 16:00:00 %Y",
 )  # fmt: skip
-SPELLINGS = {
+FILE_VARIANTS = {
     "semicolons and decimal commas": format_prices(sep=";", decimal=","),
     "quoted decimal commas": format_prices(decimal=","),
     "tabs": format_prices(sep="\t"),
@@ -60,22 +60,22 @@ SPELLINGS = {
     "thousands": format_prices(float_format="{:,.2f}".format),
     "currency": format_prices(float_format="${:,.2f}".format),
     "byte-order mark and CRLF": format_prices(lineterminator="\r\n").encode("utf-8-sig"),
-    "UTF-16": CLEAN.encode("utf-16"),
-    "Windows-1252 title": f"Cours de clôture en €\n{CLEAN}".encode("cp1252"),
-    "upper case": CLEAN.upper(),
-    "empty rows": CLEAN.replace("\n2021-03", "\n\n,,\n2021-03"),
-    "title and footer": f'Prices, 2021,\nRows,400\n\n{CLEAN}\nTotal,1,2\n"Source: us"\n',
-    "a footer with commas": f"{CLEAN}Sources: a, b, c, d, e\n",
-    "a block of settings": "gain,1,dB\n" * 12 + CLEAN,
-    "comments": "# exported\n" + CLEAN.replace("\n2021-03-01", "\n# a, b, c, d, 5\n2021-03-01"),
-    "a commented header": f"# exported\n# {CLEAN}",
-    "row of units": CLEAN.replace("\n", "\n(day),(USD),(lots)\n", 1),
-    "a line break in the header": CLEAN.replace("Adj Close", '"Adj Close\n(USD)"'),
-    "an unnamed last column": CLEAN.replace("Volume", ""),
-    "a note over two lines": CLEAN.replace(",37\n", ',"see\nbelow"\n'),
+    "UTF-16": PLAIN_CSV.encode("utf-16"),
+    "Windows-1252 title": f"Cours de clôture en €\n{PLAIN_CSV}".encode("cp1252"),
+    "upper case": PLAIN_CSV.upper(),
+    "empty rows": PLAIN_CSV.replace("\n2021-03", "\n\n,,\n2021-03"),
+    "title and footer": f'Prices, 2021,\nRows,400\n\n{PLAIN_CSV}\nTotal,1,2\n"Source: us"\n',
+    "a footer with commas": f"{PLAIN_CSV}Sources: a, b, c, d, e\n",
+    "a block of settings": "gain,1,dB\n" * 12 + PLAIN_CSV,
+    "comments": "# exported\n" + PLAIN_CSV.replace("\n2021-03-01", "\n# a, b, c, d, 5\n2021-03-01"),
+    "a commented header": f"# exported\n# {PLAIN_CSV}",
+    "row of units": PLAIN_CSV.replace("\n", "\n(day),(USD),(lots)\n", 1),
+    "a line break in the header": PLAIN_CSV.replace("Adj Close", '"Adj Close\n(USD)"'),
+    "an unnamed last column": PLAIN_CSV.replace("Volume", ""),
+    "a note over two lines": PLAIN_CSV.replace(",37\n", ',"see\nbelow"\n'),
     "a name with a year": PRICES.assign(Index="Russell 2000").iloc[:, ::-1].to_csv(index=False),
-    "repeated header": CLEAN.replace("\n2022-01-03", "\nDate,Adj Close,Volume\n2022-01-03"),
-    "trailing separators": CLEAN.replace("\n", ",\n"),
+    "repeated header": PLAIN_CSV.replace("\n2022-01-03", "\nDate,Adj Close,Volume\n2022-01-03"),
+    "trailing separators": PLAIN_CSV.replace("\n", ",\n"),
     "row numbers": PRICES.to_csv(),
     "row names without a heading": PRICES.to_csv(index_label=False),
     "newest first": PRICES[::-1].to_csv(index=False),
@@ -95,51 +95,51 @@ SPELLINGS = {
 }
 
 
-@pytest.mark.parametrize("spelling", SPELLINGS)
-def test_spellings_of_a_price_file(tmp_path, spelling):
-    assert_clean(read_prices(write_file(tmp_path, SPELLINGS[spelling])))
+@pytest.mark.parametrize("variant", FILE_VARIANTS)
+def test_price_file_variants(tmp_path, variant):
+    assert_expected_returns(read_prices(write_file(tmp_path, FILE_VARIANTS[variant])))
 
 
 @pytest.mark.parametrize("suffix", ["csv.gz", "csv.bz2", "csv.xz", "zip", "parquet"])
 def test_compressed_and_parquet_files(tmp_path, suffix):
     file, frame = tmp_path / f"data.{suffix}", PRICES.set_index("Date")
     frame.to_parquet(file) if suffix == "parquet" else frame.to_csv(file)
-    assert_clean(read_prices(file))
+    assert_expected_returns(read_prices(file))
     file.write_bytes(file.read_bytes()[:500])
     with pytest.raises(InputError, match="read"):
         read_prices(file)
 
 
 def test_workbooks(tmp_path):
-    assert_clean(read_prices(write_file(tmp_path, build_workbook("a"), "x.XLSX")))
+    assert_expected_returns(read_prices(write_file(tmp_path, build_workbook("a"), "x.XLSX")))
     file = write_file(tmp_path, build_workbook("a", "b"), "x.xlsx")
     with pytest.raises(InputError, match=r"'a', 'b' with --sheet"):
         read_prices(file)
-    assert_clean(read_prices(file, sheet="b"))
+    assert_expected_returns(read_prices(file, sheet="b"))
 
 
-JAPANESE = CLEAN.replace("Date,Adj Close", "日付,終値")
+JAPANESE = PLAIN_CSV.replace("Date,Adj Close", "日付,終値")
 
 
 @pytest.mark.parametrize(
     ("content", "options"),
     [
         (JAPANESE.encode("shift_jis"), {"encoding": "shift_jis"}),
-        (CLEAN.replace("Volume", "Объем").encode("cp1251"), {"encoding": "cp1251"}),
-        (CLEAN.encode("utf-16-le"), {"encoding": "utf-16-le"}),
+        (PLAIN_CSV.replace("Volume", "Объем").encode("cp1251"), {"encoding": "cp1251"}),
+        (PLAIN_CSV.encode("utf-16-le"), {"encoding": "utf-16-le"}),
         (format_prices(date_format="%y/%m/%d"), {"date_order": "ymd"}),
         (format_prices(date_format="%Y-%d-%m"), {"date_format": "%Y-%d-%m"}),
-        (CLEAN.replace("\n2021-03-01", "\n2021-02-28,-999,0\n2021-03-01"), {"missing": -999}),
-        (CLEAN + "\nAnnual\n,Close,Volume\n" + "2021,5,6\n" * 30, {"max_rows": 400}),
+        (PLAIN_CSV.replace("\n2021-03-01", "\n2021-02-28,-999,0\n2021-03-01"), {"missing": -999}),
+        (PLAIN_CSV + "\nAnnual\n,Close,Volume\n" + "2021,5,6\n" * 30, {"max_rows": 400}),
         (PRICES.assign(Due=PRICES.Date + pd.offsets.BDay(2)).to_csv(), {"time": "date"}),
     ],
-    ids=lambda each: str(each) if isinstance(each, dict) else "",
+    ids=lambda parameter: str(parameter) if isinstance(parameter, dict) else "",
 )
 def test_an_ambiguity_names_the_option_that_resolves_it(tmp_path, content, options):
     file = write_file(tmp_path, content)
     with pytest.raises(InputError, match=f"--{next(iter(options)).replace('_', '-')}"):
         read_prices(file)
-    assert_clean(read_prices(file, **options))
+    assert_expected_returns(read_prices(file, **options))
 
 
 def test_monthly_dates_need_their_order(tmp_path):
@@ -154,13 +154,13 @@ def test_monthly_dates_need_their_order(tmp_path):
         assert 1 / read_prices(file).dt == pytest.approx(12, 1e-3)
 
 
-def test_excel_days_are_not_taken_for_digits_of_dates(tmp_path):
+def test_excel_days_are_not_parsed_as_digits_of_dates(tmp_path):
     table = PRICES.assign(Date=41_001 + np.arange(400))  # 041001 to 041400 are dates in April
     series = read_prices(write_file(tmp_path, table.to_csv(index=False)))
     assert series.times[0] == np.datetime64("2012-04-03")
 
 
-def test_an_ambiguous_comma_is_asked_for(tmp_path):
+def test_an_ambiguous_comma_requires_an_option(tmp_path):
     file = write_file(tmp_path, format_prices(sep=";", float_format="{:,.0f}".format))
     with pytest.raises(InputError, match="--decimal"):
         read_prices(file)
@@ -169,45 +169,47 @@ def test_an_ambiguous_comma_is_asked_for(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("content", "cause"),
+    ("content", "message"),
     [
         ("", "no rows"),
         (bytes(range(256)) * 9, "neither text"),
-        (CLEAN.replace("Adj Close", "Close"), "'Date', 'Close', 'Volume'"),
-        (CLEAN.replace("Volume", "ADJ CLOSE"), "2 columns"),
-        (CLEAN.replace("2021-03-01,", "2021-03-01,about "), "'about .*row 41"),
-        (CLEAN.replace("2021-01-04,", "2021-01-04,about "), "'about .*row 1"),
-        (CLEAN.replace("2021-03-01,", "2021-03-01,1,"), "line 42 .* has over 3"),
-        (CLEAN.replace(".", ","), "line 2 .* has over 3"),
-        (CLEAN.replace("2021-03-01", "2021-13-41"), "2021-13-41.*not a date"),
-        (CLEAN.replace("2021-03-02", "2021-03-01"), "repeat"),
+        (PLAIN_CSV.replace("Adj Close", "Close"), "'Date', 'Close', 'Volume'"),
+        (PLAIN_CSV.replace("Volume", "ADJ CLOSE"), "2 columns"),
+        (PLAIN_CSV.replace("2021-03-01,", "2021-03-01,about "), "'about .*row 41"),
+        (PLAIN_CSV.replace("2021-01-04,", "2021-01-04,about "), "'about .*row 1"),
+        (PLAIN_CSV.replace("2021-03-01,", "2021-03-01,1,"), "line 42 .* has over 3"),
+        (PLAIN_CSV.replace(".", ","), "line 2 .* has over 3"),
+        (PLAIN_CSV.replace("2021-03-01", "2021-13-41"), "2021-13-41.*not a date"),
+        (PLAIN_CSV.replace("2021-03-02", "2021-03-01"), "repeat"),
         (format_prices(date_format="%d%m%Y").replace("01032021", "31022021"), "31022021.*not a"),
-        (CLEAN.replace(",37\n", ',"\n'), "line 3 .* opens a quote"),
-        (CLEAN.replace(",37\n", ',"\n', 1), "line 3 .* never closes a quote"),
+        (PLAIN_CSV.replace(",37\n", ',"\n'), "line 3 .* opens a quote"),
+        (PLAIN_CSV.replace(",37\n", ',"\n', 1), "line 3 .* never closes a quote"),
     ],
-    ids=lambda each: each if len(each) < 40 else "",
+    ids=lambda parameter: parameter if len(parameter) < 40 else "",
 )
-def test_faults_are_named(tmp_path, content, cause):
-    with pytest.raises(InputError, match=cause):
+def test_errors_name_their_cause(tmp_path, content, message):
+    with pytest.raises(InputError, match=message):
         read_prices(write_file(tmp_path, content), columns="adj close")
 
 
 @pytest.mark.filterwarnings("error")
 def test_a_long_first_row_emits_no_warning(tmp_path):
-    assert_clean(read_prices(write_file(tmp_path, CLEAN.replace(",0\n", ",0,,,\n", 1))))
+    assert_expected_returns(
+        read_prices(write_file(tmp_path, PLAIN_CSV.replace(",0\n", ",0,,,\n", 1)))
+    )
     with pytest.raises(InputError, match=r"line 2 .* has over 3"):
-        read_prices(write_file(tmp_path, CLEAN.replace(",0\n", ",0,1,2,3\n", 1)))
+        read_prices(write_file(tmp_path, PLAIN_CSV.replace(",0\n", ",0,1,2,3\n", 1)))
 
 
-def test_too_many_rows_are_refused_before_parsing(tmp_path, monkeypatch):
+def test_too_many_rows_are_rejected_before_parsing(tmp_path, monkeypatch):
     monkeypatch.setattr("driftvol.numerics.arrays.MAX_OBSERVATIONS", 50)
     monkeypatch.delattr(pd, "read_csv")
     with pytest.raises(InputError, match="limit of 50"):
-        read_prices(write_file(tmp_path, gzip.compress(CLEAN.encode()), "data.csv.gz"))
+        read_prices(write_file(tmp_path, gzip.compress(PLAIN_CSV.encode()), "data.csv.gz"))
 
 
-def test_the_summary_says_how_the_file_was_read(tmp_path):
-    content = f"Title\n{CLEAN}2022-07-18,,\n,,\n2022-07-19,,\nTotal,1,2\n"
+def test_the_summary_records_how_the_file_was_read(tmp_path):
+    content = f"Title\n{PLAIN_CSV}2022-07-18,,\n,,\n2022-07-19,,\nTotal,1,2\n"
     read_prices(write_file(tmp_path, content), log=(log := PreprocessingLog()))
     assert log.to_dict()["reading"] == {
         "columns": {"prices": ["Adj Close"], "time": ["Date"]},
@@ -227,7 +229,7 @@ def test_the_summary_says_how_the_file_was_read(tmp_path):
 
 
 def test_columns_by_position_and_through_several_header_rows(tmp_path):
-    assert_clean(read_prices(write_file(tmp_path, CLEAN), columns=2, time="1"))
+    assert_expected_returns(read_prices(write_file(tmp_path, PLAIN_CSV), columns=2, time="1"))
     close = PRICES.set_index("Date")["Adj Close"]
     frame = pd.DataFrame(
         {(a, b): close**power for a, power in [("Close", 1), ("High", 2)] for b in "AB"}
@@ -237,7 +239,7 @@ def test_columns_by_position_and_through_several_header_rows(tmp_path):
     frame.to_excel(workbook := tmp_path / "merged.xlsx")
     for data in (frame, write_file(tmp_path, frame.to_csv()), workbook):
         for name in ("B", "Close B", "b close", ("Close", "B")):
-            assert_clean(read_prices(data, columns=[name]))
+            assert_expected_returns(read_prices(data, columns=[name]))
         series = read_prices(data, extra_columns=["High"])
         np.testing.assert_allclose(series.values, np.outer(RETURNS, [3, 1]), atol=1e-12)
         np.testing.assert_allclose(series.extra_columns["High"][:, 1], close[1:] ** 2)
@@ -282,7 +284,7 @@ def test_layouts_of_a_wide_file(tmp_path, layout):
     assert_same_paths(read_paths(write_file(tmp_path, content)), PATHS, steps)
 
 
-def test_a_first_row_that_may_be_times_is_asked_about(tmp_path):
+def test_a_first_row_that_may_be_times_requires_an_option(tmp_path):
     file = write_file(tmp_path, WIDE.set_axis(HOURS / 8, axis=1).to_csv(index=False))
     with pytest.raises(InputError, match="--header-rows"):
         read_paths(file)
@@ -310,7 +312,7 @@ def test_blank_lines_in_one_column_are_missing_values(tmp_path, header):
     np.testing.assert_array_equal(read_paths(write_file(tmp_path, content)).states[:, 0], expected)
 
 
-def test_a_growing_path_is_not_taken_for_a_counter(tmp_path):
+def test_a_growing_path_is_not_parsed_as_a_counter(tmp_path):
     growth = pd.DataFrame(np.ceil(np.abs(PATHS.T) * 9).cumsum(axis=0).astype(int)).add_prefix("w")
     for content in (growth.to_csv(index=False), growth.to_csv(index_label="time")):
         actual = read_paths(write_file(tmp_path, content), paths_in="columns")
@@ -318,7 +320,7 @@ def test_a_growing_path_is_not_taken_for_a_counter(tmp_path):
 
 
 LONG = BY_TIME.rename_axis(index="t", columns="p").T.stack().reset_index(name="x")
-NAMES = {"path": "p", "time": "t", "value": "x"}
+COLUMN_OPTIONS = {"path": "p", "time": "t", "value": "x"}
 
 
 @pytest.mark.parametrize(
@@ -327,27 +329,27 @@ NAMES = {"path": "p", "time": "t", "value": "x"}
 def test_labels_stay_text(tmp_path, labels):
     table = LONG.assign(p=np.repeat(labels.split(), 81))
     assert_same_paths(
-        read_paths(write_file(tmp_path, table.to_csv(index=False)), **NAMES), PATHS, 0.1
+        read_paths(write_file(tmp_path, table.to_csv(index=False)), **COLUMN_OPTIONS), PATHS, 0.1
     )
 
 
-def test_a_label_for_untracked_rows_is_asked_about(tmp_path):
+def test_a_label_for_untracked_rows_requires_an_option(tmp_path):
     untracked = LONG[:20].assign(p="None", t=np.arange(20) // 2)
     file = write_file(tmp_path, pd.concat([untracked, LONG]).to_csv(index=False))
     with pytest.raises(InputError, match="--missing"):
-        read_paths(file, **NAMES)
-    assert_same_paths(read_paths(file, **NAMES, missing="None"), PATHS, 0.1)
+        read_paths(file, **COLUMN_OPTIONS)
+    assert_same_paths(read_paths(file, **COLUMN_OPTIONS, missing="None"), PATHS, 0.1)
 
 
 @pytest.mark.parametrize(
     ("table", "options", "option"),
     [
-        (LONG.assign(p=LONG.p.mask(LONG.index == 5, "Cell 0")), NAMES, "--missing"),
-        (pd.concat([LONG, LONG[:81].assign(x=LONG.x + 1)]), NAMES, "--group"),
+        (LONG.assign(p=LONG.p.mask(LONG.index == 5, "Cell 0")), COLUMN_OPTIONS, "--missing"),
+        (pd.concat([LONG, LONG[:81].assign(x=LONG.x + 1)]), COLUMN_OPTIONS, "--group"),
         (pd.concat([LONG, LONG]).drop(columns="t"), {"path": "p", "value": "x"}, "--time"),
     ],
 )
-def test_labels_that_do_not_identify_paths_are_asked_about(table, options, option):
+def test_labels_that_do_not_identify_paths_require_an_option(table, options, option):
     with pytest.raises(InputError, match=option):
         read_paths(table.reset_index(drop=True), **options)
 
@@ -362,9 +364,9 @@ def test_empty_cells_of_aligned_columns(tmp_path):
     table = LONG.assign(p=LONG.index // 81, x=LONG.x.mask(LONG.index % 7 == 3), y=50.0)
     file = write_file(tmp_path, table.to_string(index=False, na_rep=""))
     with pytest.raises(InputError, match=r"line 5 .*--separator"):
-        read_paths(file, **NAMES)
+        read_paths(file, **COLUMN_OPTIONS)
     np.testing.assert_array_equal(
-        read_paths(file, **NAMES, separator="fixed").states[:, 0], table.x
+        read_paths(file, **COLUMN_OPTIONS, separator="fixed").states[:, 0], table.x
     )
 
 
@@ -391,14 +393,16 @@ def test_empty_cells_of_aligned_columns(tmp_path):
         ),
     ],
 )
-def test_spellings_of_times(tmp_path, format_time, step, options):
+def test_time_formats(tmp_path, format_time, step, options):
     count = 1 if "America" in format_time(0) else 12  # one path, as a repeated hour needs order
     table = LONG.assign(t=[format_time(k) for k in range(81)] * 12)[: 81 * count]
     file = write_file(tmp_path, table.to_csv(index=False))
-    assert_same_paths(read_paths(file, **NAMES, time_unit="second", **options), PATHS[:count], step)
+    assert_same_paths(
+        read_paths(file, **COLUMN_OPTIONS, time_unit="second", **options), PATHS[:count], step
+    )
     if "%" in options.get("date_format", ""):
         with pytest.raises(InputError, match="--date-format"):
-            read_paths(file, **NAMES)
+            read_paths(file, **COLUMN_OPTIONS)
 
 
 def test_a_pose_file_with_three_header_rows(tmp_path):
@@ -425,6 +429,6 @@ def test_a_pose_file_with_three_header_rows(tmp_path):
         BY_TIME.assign(temperature=BY_TIME["cell 0"] + 37).reset_index(names="t"),
     ],
 )
-def test_labels_or_unlike_columns_are_not_read_as_a_wide_table(tmp_path, table):
+def test_labels_or_heterogeneous_columns_are_not_read_as_a_wide_table(tmp_path, table):
     with pytest.raises(InputError, match="--value"):
         read_paths(write_file(tmp_path, table.to_csv(index=False)))

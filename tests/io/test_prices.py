@@ -60,21 +60,23 @@ def test_periods_per_year_come_from_the_dates(frequency, expected):
     assert 1 / fit_volatility(prices).dt == pytest.approx(expected, 1e-3)
 
 
-def test_a_gap_in_the_dates_is_no_return():
+def test_a_return_across_a_gap_is_excluded():
     summary = fit_volatility(DAILY.a.drop(DAILY.index[500:700])).to_dict()
     assert summary["left_out"] == {"returns across a gap in the dates": 1}
     assert summary["periods_per_year"] == pytest.approx(261, abs=0.5)
 
 
 def test_many_missing_prices_do_not_lengthen_the_returns():
-    holed = DAILY.a.mask(np.random.default_rng(0).random(1500) < 0.25)
-    summary = fit_volatility(holed).to_dict()
-    assert summary["returns"] == holed.diff().count() == 1499 - sum(summary["left_out"].values())
+    incomplete = DAILY.a.mask(np.random.default_rng(0).random(1500) < 0.25)
+    summary = fit_volatility(incomplete).to_dict()
+    assert (
+        summary["returns"] == incomplete.diff().count() == 1499 - sum(summary["left_out"].values())
+    )
     assert summary["periods_per_year"] == pytest.approx(261, abs=0.5)
 
 
 @pytest.mark.parametrize("zone", [None, "America/New_York", "Australia/Sydney"])
-def test_nights_and_the_time_of_day_are_taken_out(zone):
+def test_overnight_returns_and_seasonality_are_removed(zone):
     fit = fit_volatility(simulate_sessions(40).tz_localize(zone))
     assert fit.to_dict()["left_out"] == {"returns across a night or a pause": 39}
     np.testing.assert_allclose(get_quantiles(fit), 0.2, rtol=0.12)
@@ -94,7 +96,7 @@ def test_dates_and_times_in_two_columns():
     )
 
 
-def test_bouncing_ticks_are_put_on_a_clock():
+def test_ticks_with_bid_ask_bounce_are_resampled():
     rng = np.random.default_rng(1)
     seconds = np.sort(rng.uniform(0, 23_400, (20, 8000)))
     shocks = rng.normal(size=seconds.shape) * np.sqrt(np.diff(seconds, prepend=0) / 23_400 / 252)
@@ -120,5 +122,5 @@ def test_returns_keep_their_times_gaps_and_seasonal_factors():
     expected = np.log(prices).diff()[np.arange(len(prices)) % 391 > 0]
     np.testing.assert_array_equal(series.times, expected.index)
     np.testing.assert_allclose((series.values * series.seasonal_factors)[:, 0], expected)
-    np.testing.assert_array_equal(series.signs[:, 0], np.sign(expected))
+    np.testing.assert_array_equal(np.sign(series.values[:, 0]), np.sign(expected))
     assert np.flatnonzero(series.gaps).tolist() == [390, 780, 1170, 1560]

@@ -14,16 +14,16 @@ from driftvol import InputError, fit_drift, fit_volatility
 
 PATHS = simulate_paths("double-well", 30, 60)
 LONG = pd.DataFrame(PATHS).rename_axis(index="p", columns="t").stack().reset_index(name="x")
-NAMES = {"path": "p", "time": "t", "value": "x"}
+COLUMN_OPTIONS = {"path": "p", "time": "t", "value": "x"}
 RETURNS = np.random.default_rng(0).normal(0, 0.012, 600)
 PRICES = pd.Series(100 * np.exp(RETURNS.cumsum()), pd.bdate_range("2020", periods=600), name="a")
-STAMPS = pd.date_range("2024-03-30", periods=61, freq="30min", tz="Europe/Berlin")
+TIMESTAMPS = pd.date_range("2024-03-30", periods=61, freq="30min", tz="Europe/Berlin")
 
 
 @pytest.mark.parametrize("convert", [pl.from_pandas, pa.Table.from_pandas])
 def test_arrow_tables_are_read_like_pandas_ones(convert):
     labelled = LONG.assign(p=LONG.p.astype(str).astype("category"))
-    assert_same_paths(read_paths(convert(labelled), **NAMES), PATHS, 1)
+    assert_same_paths(read_paths(convert(labelled), **COLUMN_OPTIONS), PATHS, 1)
     with pytest.raises(InputError, match="--value"):
         read_paths(convert(LONG), 0.1)
     series = read_prices(convert(pd.DataFrame({"day": PRICES.index.date, "a": PRICES.to_numpy()})))
@@ -41,14 +41,14 @@ def test_a_polars_series():
         {"dt": np.timedelta64(30, "m")},
         {"dt": pd.Timedelta("30min")},
         {"dt": datetime.timedelta(minutes=30)},
-        {"dt": STAMPS.freq},
-        {"times": STAMPS},
-        {"times": pd.Series(STAMPS)},
-        {"times": list(STAMPS)},
-        {"times": STAMPS - STAMPS[0]},
-        {"times": STAMPS.tz_convert(None).to_period("min")},
-        {"times": [STAMPS.tz_convert(None).to_numpy()] * 30},
-        {"times": np.tile(STAMPS.tz_convert(None).to_numpy(), (30, 1))},
+        {"dt": TIMESTAMPS.freq},
+        {"times": TIMESTAMPS},
+        {"times": pd.Series(TIMESTAMPS)},
+        {"times": list(TIMESTAMPS)},
+        {"times": TIMESTAMPS - TIMESTAMPS[0]},
+        {"times": TIMESTAMPS.tz_convert(None).to_period("min")},
+        {"times": [TIMESTAMPS.tz_convert(None).to_numpy()] * 30},
+        {"times": np.tile(TIMESTAMPS.tz_convert(None).to_numpy(), (30, 1))},
     ],
 )
 def test_time_types(timing):
@@ -67,7 +67,7 @@ def test_masks_in_a_list_are_missing_values():
     np.testing.assert_array_equal(read_paths(masked, 0.1).states[:, 0], expected)
 
 
-def test_an_index_of_labels_is_not_taken_for_times():
+def test_an_index_of_labels_is_not_parsed_as_times():
     assert_same_paths(read_paths(pd.DataFrame(PATHS, np.arange(30) / 2)), PATHS, 1)
     stacked = pd.DataFrame(PATHS).stack()
     with pytest.raises(InputError, match=r"'level_0' .* --path"):
@@ -77,7 +77,7 @@ def test_an_index_of_labels_is_not_taken_for_times():
 
 def test_a_repeated_column_with_equal_values():
     table = LONG.set_index("t", drop=False)
-    assert_same_paths(read_paths(table, 0.2, **NAMES), PATHS, 0.2)
+    assert_same_paths(read_paths(table, 0.2, **COLUMN_OPTIONS), PATHS, 0.2)
 
 
 def test_vector_states():
@@ -86,12 +86,12 @@ def test_vector_states():
     for trajectories in (
         read_paths(vectors, 1),
         read_paths(list(vectors), 1),
-        read_paths(table, **NAMES | {"value": ["x", "y"]}),
+        read_paths(table, **COLUMN_OPTIONS | {"value": ["x", "y"]}),
     ):
         np.testing.assert_array_equal(trajectories.to_array()[0], vectors)
 
 
-def test_an_array_of_coordinates_is_asked_about():
+def test_an_array_of_coordinates_requires_an_option():
     with pytest.raises(InputError, match="paths_in"):
         read_paths(PATHS[:2].T, 0.1)
     assert_same_paths(read_paths(PATHS[:2].T, 0.1, paths_in="columns"), PATHS[:2], 0.1)
@@ -99,7 +99,7 @@ def test_an_array_of_coordinates_is_asked_about():
 
 
 @pytest.mark.parametrize("period", [2 * np.pi, 360])
-def test_wrapped_angles_are_asked_about(period):
+def test_wrapped_angles_require_an_option(period):
     angles = (PATHS * period / 8) % period
     with pytest.raises(InputError, match=f"{period:.7g} as --period"):
         read_paths(angles, 0.1)
@@ -118,7 +118,7 @@ def test_wrapped_angles_are_asked_about(period):
         (PRICES, {"kind": "returns"}, {"kind": "prices"}),
     ],
 )
-def test_an_implausible_kind_or_unit_is_asked_about(data, options, resolution):
+def test_an_implausible_kind_or_unit_requires_an_option(data, options, resolution):
     with pytest.raises(InputError, match=f"--{next(iter(resolution))}"):
         read_prices(data, **options)
     np.testing.assert_allclose(read_prices(data, **options | resolution).values[:, 0], RETURNS[1:])

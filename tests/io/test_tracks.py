@@ -13,19 +13,19 @@ LONG = pd.DataFrame(
         "x": PATHS.ravel(),
     }
 )
-NAMES = {"path": "who", "time": "when", "value": "x"}
+COLUMN_OPTIONS = {"path": "who", "time": "when", "value": "x"}
 EXPECTED = fit_drift(PATHS, 0.1)(X)
 
 
 @pytest.mark.parametrize(
     ("table", "options"),
     [
-        (LONG, NAMES),
-        (LONG.sample(frac=1, random_state=0), NAMES),
-        (pd.concat([LONG, LONG[::50]]), NAMES),
-        (LONG.set_index(["who", "when"]), NAMES),
-        (LONG.assign(who="cell " + LONG.who.astype(str)), NAMES),
-        (LONG.assign(when=(LONG.when * 10).round()), NAMES | {"dt": 0.1}),
+        (LONG, COLUMN_OPTIONS),
+        (LONG.sample(frac=1, random_state=0), COLUMN_OPTIONS),
+        (pd.concat([LONG, LONG[::50]]), COLUMN_OPTIONS),
+        (LONG.set_index(["who", "when"]), COLUMN_OPTIONS),
+        (LONG.assign(who="cell " + LONG.who.astype(str)), COLUMN_OPTIONS),
+        (LONG.assign(when=(LONG.when * 10).round()), COLUMN_OPTIONS | {"dt": 0.1}),
         (
             LONG.sort_values("when", kind="stable")[["who", "x"]],
             {"path": "WHO", "value": "X", "dt": 0.1},
@@ -42,17 +42,17 @@ def test_tables_give_the_fit_of_the_array(table, options):
 
 def test_timestamps_state_their_unit():
     table = LONG.assign(when=pd.Timestamp("2024-01-01") + pd.to_timedelta(LONG.when * 60, "min"))
-    assert_close(fit_drift(table, **NAMES, time_unit="hour")(X), EXPECTED, 1e-6)
-    fit = fit_drift(table, **NAMES)
+    assert_close(fit_drift(table, **COLUMN_OPTIONS, time_unit="hour")(X), EXPECTED, 1e-6)
+    fit = fit_drift(table, **COLUMN_OPTIONS)
     assert "per minute" in fit.summary()
     assert_close(fit(X) * 60, EXPECTED, 1e-6)
 
 
-def test_all_that_is_left_out_is_counted():
+def test_excluded_rows_and_steps_are_counted():
     table = pd.concat([LONG, LONG[10:11].assign(x=9.0)], ignore_index=True)
     table.loc[100, "x"] = table.loc[200, "when"] = np.nan
     table.loc[290:305, "when"] += 100
-    summary = fit_drift(table, **NAMES).to_dict()
+    summary = fit_drift(table, **COLUMN_OPTIONS).to_dict()
     assert summary["left_out"] == {
         "rows without a path or a time": 1,
         "rows that repeat a time": 1,
@@ -64,22 +64,22 @@ def test_all_that_is_left_out_is_counted():
 
 def test_groups_may_share_names_of_paths():
     table = pd.concat([LONG.assign(arm="a"), LONG.assign(arm="b", x=2 * LONG.x)])
-    fits = fit_drift_by_group(table, "arm", **NAMES)
+    fits = fit_drift_by_group(table, "arm", **COLUMN_OPTIONS)
     assert_close(fits["a"](X), EXPECTED, 1e-6)
     assert_close(fits["b"](2 * X), 2 * EXPECTED, 1e-6)
     assert fits.to_frame().group.unique().tolist() == ["a", "b"]
     with pytest.raises(ValueError, match="occur twice"):
-        fit_drift(table, **NAMES)
+        fit_drift(table, **COLUMN_OPTIONS)
 
 
 @pytest.mark.parametrize(
-    ("options", "cause"),
+    ("options", "message"),
     [
         ({"value": "x"}, "'who' looks like names of paths"),
         ({}, "--value"),
-        (NAMES | {"value": "y"}, "'who', 'when', 'x'"),
+        (COLUMN_OPTIONS | {"value": "y"}, "'who', 'when', 'x'"),
     ],
 )
-def test_paths_are_never_joined_for_want_of_an_option(options, cause):
-    with pytest.raises(ValueError, match=cause):
+def test_a_missing_option_never_concatenates_paths(options, message):
+    with pytest.raises(ValueError, match=message):
         fit_drift(LONG, **options)

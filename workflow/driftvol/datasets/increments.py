@@ -58,17 +58,17 @@ class Increments:
         InputError
             If there are fewer than MIN_INCREMENTS usable steps, or the states do not vary.
         """
-        present = ~np.isnan(values)
-        usable = present[:-1] & present[1:] & (path[:-1] == path[1:])
+        is_present = ~np.isnan(values)
+        is_usable = is_present[:-1] & is_present[1:] & (path[:-1] == path[1:])
         constant_step = None if np.ndim(steps) else float(steps)
         if constant_step is None:
-            usable &= ~np.isnan(steps)
-            usable[usable] = ~_detect_gaps(np.asarray(steps)[usable], path[1:][usable])
-        follows = np.concatenate([[False], usable[:-1]])[: len(usable)]
-        dt = np.broadcast_to(steps, usable.shape)
-        if usable.all():
+            is_usable &= ~np.isnan(steps)
+            is_usable[is_usable] = ~_detect_gaps(np.asarray(steps)[is_usable], path[1:][is_usable])
+        follows = np.concatenate([[False], is_usable[:-1]])[: len(is_usable)]
+        dt = np.broadcast_to(steps, is_usable.shape)
+        if is_usable.all():
             values = values.copy()  # bands are computed later, and the caller may reuse the array
-        data = cls(values[:-1], values[1:], dt, path[1:], follows, constant_step).select(usable)
+        data = cls(values[:-1], values[1:], dt, path[1:], follows, constant_step).select(is_usable)
         if len(data) < MIN_INCREMENTS:
             raise InputError(
                 f"too few points: {len(data)} usable increments, and {MIN_INCREMENTS} are needed"
@@ -85,9 +85,9 @@ class Increments:
     def __len__(self) -> int:
         return len(self.start)
 
-    def __getitem__(self, part: slice) -> Self:
-        start, end, dt = self.start[part], self.end[part], self.dt[part]
-        return type(self)(start, end, dt, self.path[part], self.follows[part], self.constant_step)
+    def __getitem__(self, rows: slice) -> Self:
+        start, end, dt = self.start[rows], self.end[rows], self.dt[rows]
+        return type(self)(start, end, dt, self.path[rows], self.follows[rows], self.constant_step)
 
     def select(self, mask: Array) -> Self:
         """Select the increments where the boolean `mask` (n,) is True."""

@@ -1,4 +1,4 @@
-"""What was done to a user's data between the input and the estimator."""
+"""The record of the preprocessing of a user's data."""
 
 from dataclasses import dataclass, field
 from typing import Any, SupportsInt
@@ -54,11 +54,11 @@ class PreprocessingLog(Storable):
 
     def count_unused_steps(self, trajectories: Trajectories) -> None:
         """Count the observations and steps that `trajectories.increments` leaves out."""
-        present, path = ~np.isnan(trajectories.states[:, 0]), trajectories.path
-        self.exclude_rows("missing values", len(path) - np.count_nonzero(present))
+        is_present, path = ~np.isnan(trajectories.states[:, 0]), trajectories.path
+        self.exclude_rows("missing values", len(path) - np.count_nonzero(is_present))
         if trajectories.dimension == 1:
-            step_count = np.count_nonzero(present[1:] & present[:-1] & (path[1:] == path[:-1]))
-            unused_count = step_count - len(trajectories.increments)
+            is_step = is_present[1:] & is_present[:-1] & (path[1:] == path[:-1])
+            unused_count = np.count_nonzero(is_step) - len(trajectories.increments)
             self.count_excluded("steps across a long pause", unused_count)
 
     def describe_reading(
@@ -69,7 +69,7 @@ class PreprocessingLog(Storable):
         step: float | None = None,
         unit: str | None = None,
     ) -> None:
-        """Set `reading`, and put it in words as the first note.
+        """Set `reading`, and insert its description as the first note.
 
         Parameters
         ----------
@@ -79,7 +79,7 @@ class PreprocessingLog(Storable):
         times : pair of str or float, optional
             The first and the last time.
         step : float, optional
-            The usual time between observations, in `unit`.
+            The median time between observations, in `unit`.
         unit : str, optional
         """
         first, last = times

@@ -4,7 +4,6 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from driftvol.errors import InputError
@@ -28,13 +27,13 @@ class ReturnSeries:
         The end of each return: datetime64 (UTC within the day, local for daily data), or numbers
         if the data have no dates. Each series has a return at some of these times.
     gaps : ndarray of int, shape (n, d), optional
-        How many returns of that series were left out just before each of its returns, as across a
+        The number of returns of that series excluded just before each of its returns, as across a
         night or a missing price. A NaN in `values` is not a gap: that market may have been closed.
     seasonal_factors : ndarray, shape (n, d), optional
         The time-of-day factor of each return. Its mean square is one, or for a series whose own
         period is not `dt` (five trading days a week beside seven), that period over `dt`.
     extra_columns : dict of str to ndarray, shape (n, d)
-        Further columns of the input, such as realised variance, at the end of each return.
+        Additional columns of the input, such as realised variance, at the end of each return.
     """
 
     values: Array
@@ -63,11 +62,6 @@ class ReturnSeries:
     def dimension(self) -> int:
         """The number of series d."""
         return self.values.shape[1]
-
-    @property
-    def signs(self) -> Array:
-        """-1, 0 or 1 for each return, shape (n, d); NaN where missing."""
-        return np.sign(self.values)
 
     def compute_once[T](self, function: Callable[..., T], *arguments: Hashable) -> T:
         """Memoise `function(self, *arguments)`, so that estimators share their preprocessing."""

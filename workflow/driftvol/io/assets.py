@@ -8,8 +8,8 @@ import pandas as pd
 
 from driftvol.datasets.return_series import require_enough_returns
 from driftvol.errors import InputError, format_option
+from driftvol.io.asset_rows import ROW_STATUSES, AssetRows
 from driftvol.io.cells import encode_labels, format_names, strip_text
-from driftvol.io.observations import STATUSES, Observations
 from driftvol.io.options import PriceOptions, as_list
 from driftvol.io.table import Table
 from driftvol.io.time_units import Times, convert_to_seconds
@@ -18,13 +18,13 @@ from driftvol.numerics.arrays import Array
 
 def split_assets(
     table: Table, columns: list[int], ticker: int | None, times: Times | None, options: PriceOptions
-) -> list[Observations]:
+) -> list[AssetRows]:
     """Return the observations, in time order, of each of the `columns` for each `ticker` label."""
     all_rows = np.arange(len(table), dtype=np.int32)
-    status = np.full(len(table), len(STATUSES) - 1, dtype=np.int8)
+    status = np.full(len(table), len(ROW_STATUSES) - 1, dtype=np.int8)
     seconds = None if times is None else convert_to_seconds(times.values)
-    is_outside = _compare_with_bound(times, options.start, "start")
-    is_outside = is_outside | _compare_with_bound(times, options.end, "end")
+    is_outside = _mask_outside_bound(times, options.start, "start")
+    is_outside = is_outside | _mask_outside_bound(times, options.end, "end")
     is_unlabelled = np.zeros(len(table), dtype=bool)
     if times is None and table.columns[0] not in columns:
         is_unlabelled = strip_text(table[table.columns[0]], options).isna().to_numpy()
@@ -34,11 +34,11 @@ def split_assets(
         values = table.read_numbers(column)
         name = f"{name} ({column + 1})" if names.count(name) > 1 else name
         for label, rows in groups.items():
-            own = values[rows]
-            own_times = np.arange(len(own), dtype=float) if seconds is None else seconds[rows]
-            own_name = label if label and len(columns) == 1 else f"{label} {name}".lstrip()
-            asset = Observations(own_name, column, own, own_times, all_rows[rows], status)
-            asset.exclude_rows(is_unlabelled[rows] & np.isnan(own), "empty rows")
+            series = values[rows]
+            asset_times = np.arange(len(series), dtype=float) if seconds is None else seconds[rows]
+            asset_name = label if label and len(columns) == 1 else f"{label} {name}".lstrip()
+            asset = AssetRows(asset_name, column, series, asset_times, all_rows[rows], status)
+            asset.exclude_rows(is_unlabelled[rows] & np.isnan(series), "empty rows")
             asset.exclude_rows(np.isnan(asset.times), "rows without a time")
             if np.any(is_outside):
                 asset.exclude_rows(is_outside[asset.rows], "rows outside the date range")
@@ -54,7 +54,7 @@ def _group_rows(
     if ticker is None:
         return {"": slice(None)}
     codes, labels = encode_labels(table[ticker], options)
-    selected = [str(each) for each in as_list(options.tickers)] or labels
+    selected = [str(label) for label in as_list(options.tickers)] or labels
     if unknown := set(selected) - set(labels):
         raise InputError(f"there is no ticker {min(unknown)!r} among {format_names(labels)}")
     if len(labels) < 2:
@@ -68,8 +68,8 @@ def _group_rows(
     return {label: groups[label] for label in selected}
 
 
-def _compare_with_bound(times: Times | None, bound: Any, name: str) -> Array:
-    """Mark the times before the `bound` called "start", or after the one called "end"."""
+def _mask_outside_bound(times: Times | None, bound: Any, name: str) -> Array:
+    """Mask the `times` before `bound` if `name` is "start", or after it if `name` is "end"."""
     if bound is None:
         return np.zeros(1, dtype=bool)
     if times is None or times.kind == "m":
@@ -80,10 +80,11 @@ def _compare_with_bound(times: Times | None, bound: Any, name: str) -> Array:
             return is_outside(times.values, float(text))
         if not re.match(r"\d{4}($|-|Q)", text):
             raise ValueError("it does not begin with the year")
-        stamp = pd.Timestamp(text)
+        timestamp = pd.Timestamp(text)
         if name == "end" and ":" not in text:
-            stamp = pd.Period(text).end_time
+            timestamp = pd.Period(text).end_time
     except ValueError as error:
         expected = "a number, as the times are" if times.kind == "f" else "a date like 2020-03-31"
         raise InputError(f"{format_option(name)} must be {expected}, not {text}: {error}") from None
-    return is_outside(times.values if stamp.tz else times.get_local(), stamp.to_datetime64())
+    values = times.values if timestamp.tz else times.get_local()
+    return is_outside(values, timestamp.to_datetime64())

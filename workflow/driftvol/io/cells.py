@@ -1,4 +1,4 @@
-"""What a cell or a column name holds, and reading a column as numbers or labels."""
+"""Classification of cells and column names, and parsing of columns as numbers or labels."""
 
 import re
 import unicodedata
@@ -15,9 +15,9 @@ from driftvol.io.options import TableOptions, as_list
 from driftvol.numerics.arrays import Array
 from driftvol.numerics.threads import map_chunks
 
-_MISSING = ("", ".", "-", "--", "?", "NA", "N/A", "n.a.", "NaN", "null", "None", "<NA>", "#N/A")
-MISSING = frozenset(
-    each for word in (*_MISSING, "NaT") for each in (word, word.lower(), word.upper())
+_MISSING_WORDS = ("NA", "N/A", "n.a.", "NaN", "NaT", "null", "None", "<NA>", "#N/A")
+MISSING_CODES = frozenset(("", ".", "-", "--", "?")).union(
+    _MISSING_WORDS, map(str.lower, _MISSING_WORDS), map(str.upper, _MISSING_WORDS)
 )
 MAX_LISTED_NAMES = 20  # keeps a message within a few lines
 SAMPLE_SIZE, MAX_TYPED_COLUMNS = 100, 50  # the rows and columns whose types are inferred
@@ -43,7 +43,7 @@ _TIME_NAME = re.compile(
 @lru_cache(CLASSIFIED_CELL_COUNT)
 def classify_cell(cell: str) -> str:
     """Return "number", "date" (also a time or a duration), "text", or "" for a missing value."""
-    if cell in MISSING:
+    if cell in MISSING_CODES:
         return ""
     return "date" if _DATE.match(cell) else "number" if _NUMBER.fullmatch(cell) else "text"
 
@@ -54,7 +54,7 @@ def normalise_name(name: Hashable) -> str:
 
 
 def is_time_name(name: Hashable) -> bool:
-    """Tell whether a column name contains a word such as date, time or frame."""
+    """Return whether a column name contains a word such as date, time or frame."""
     return bool(_TIME_NAME.search(normalise_name(name)))
 
 
@@ -68,22 +68,22 @@ def format_names(names: Iterable[Hashable]) -> str:
 def reject_cells(column: pd.Series, is_invalid: Array | pd.Series, problem: str) -> None:
     """Raise an InputError that shows the first invalid cell of `column`, if there is one."""
     if np.any(is_invalid):
-        first, others = int(np.argmax(is_invalid)), np.count_nonzero(is_invalid) - 1
+        first_row, other_count = int(np.argmax(is_invalid)), np.count_nonzero(is_invalid) - 1
         raise InputError(
-            f"column {column.name!r} has '{column.iloc[first]}' in data row {first + 1}"
-            f"{f' (and {others:,} more like it)' if others else ''}, {problem}"
+            f"column {column.name!r} has '{column.iloc[first_row]}' in data row {first_row + 1}"
+            f"{f' (and {other_count:,} more like it)' if other_count else ''}, {problem}"
         )
 
 
 def strip_text(column: pd.Series, options: TableOptions) -> pd.Series:
     """Convert `column` to trimmed strings, with NaN for every code of a missing value."""
     text = column.astype("str").str.strip()
-    is_missing = text.isin([*MISSING, *map(str, as_list(options.missing))])
+    is_missing = text.isin([*MISSING_CODES, *map(str, as_list(options.missing))])
     return text.mask(is_missing) if is_missing.any() else text
 
 
 def encode_labels(column: pd.Series, options: TableOptions) -> tuple[Array, list[str]]:
-    """Number the labels of `column` in order of appearance.
+    """Encode the labels of `column` as integers, in order of appearance.
 
     Returns
     -------
@@ -105,7 +105,7 @@ def encode_labels(column: pd.Series, options: TableOptions) -> tuple[Array, list
 def parse_numbers(column: pd.Series, options: TableOptions, table_mark: str | None = None) -> Array:
     """Convert `column` to finite floats, with NaN where missing.
 
-    `table_mark`, the decimal mark of the table's other cells, decides between two valid readings.
+    `table_mark`, the decimal mark of the table's other cells, resolves ambiguous cells.
     """
     if column.dtype.kind in "Mmbc":
         raise InputError(f"column {column.name!r} holds {column.dtype} values, not real numbers")
@@ -139,27 +139,25 @@ def _parse_text(column: pd.Series, options: TableOptions, table_mark: str | None
             (r"\s*%$", "e-2"),
         ):
             text = text.str.replace(pattern, replacement, regex=True)
-    invalid = {
+    invalid_masks = {
         mark: text.notna() & ~text.str.fullmatch(_build_number_pattern(mark))
         for mark in options.decimal or ".,"
     }
-    mark, decimal_option = (
-        min(invalid, key=lambda each: invalid[each].sum()),
-        format_option("decimal"),
-    )
+    mark = min(invalid_masks, key=lambda mark: invalid_masks[mark].sum())
+    decimal_option = format_option("decimal")
     problem = f"which is not a number: see {format_option('missing')} and {decimal_option}"
-    reject_cells(column, invalid[mark], problem)
-    if len(invalid) == 2 and not any(each.any() for each in invalid.values()):
+    reject_cells(column, invalid_masks[mark], problem)
+    if len(invalid_masks) == 2 and not any(mask.any() for mask in invalid_masks.values()):
         mark = table_mark or "."
-        problem = f"whose comma may mark decimals or thousands: give {decimal_option}"
+        problem = f"whose comma may mark decimals or thousands: pass {decimal_option}"
         reject_cells(column, text.str.contains(",", regex=False) & (not table_mark), problem)
     return _cast_plain_numbers(text.str.replace("," if mark == "." else ".", ""), mark == ",")
 
 
 def _build_number_pattern(decimal_mark: str) -> str:
     point, group = (",", r"\.") if decimal_mark == "," else (r"\.", ",")
-    whole = f"([1-9][0-9]{{0,2}}({group}[0-9]{{2}})*({group}[0-9]{{3}})+|[0-9]+)"
-    return f"[-+]?(({whole}({point}[0-9]*)?|{point}[0-9]+)([eE][-+]?[0-9]+)?|(?i:inf(inity)?))"
+    integer = f"([1-9][0-9]{{0,2}}({group}[0-9]{{2}})*({group}[0-9]{{3}})+|[0-9]+)"
+    return f"[-+]?(({integer}({point}[0-9]*)?|{point}[0-9]+)([eE][-+]?[0-9]+)?|(?i:inf(inity)?))"
 
 
 def _cast_plain_numbers(text: pd.Series, has_commas: bool) -> Array:

@@ -18,9 +18,9 @@ YEAR_RANGE = 1700, 2200  # within that of datetime64[ns]
 LAST_TWO_DIGIT_YEAR = 2050  # a convention: 51 is 1951
 MIN_UNIX, MAX_UNIX = 3e8, 5e9  # seconds, 1979 to 2128: under a factor of 1000, so one unit fits
 MIN_EXCEL, MAX_EXCEL, EXCEL_EPOCH = 10_000, 70_000, 25_569  # day numbers of 1927, 2091 and 1970
-MAX_INVALID_SHARE = 0.1  # of the first cells, in digits that are dates; chosen during development
+MAX_INVALID_FRACTION = 0.1  # of the first cells, for digits to be dates; chosen during development
 MAX_ZONES = 50  # more than there are offsets from UTC
-# A space stands for any separator. The first entry holds whatever the order.
+# A space matches any separator. The formats under "" apply to every date order.
 _FORMATS = {
     "": "%Y %m %d|%Y%m%d|%d %b %Y|%b %d %Y|%Y %b %d|%d%b%Y|%Y %m|%m %Y|%b %Y|%Y%m%d%H|%Y%m%d%H%M"
     "|%Y%m%d%H%M%S|%Y%m%d %H%M|%Y%m%d %H%M%S",
@@ -30,7 +30,7 @@ _FORMATS = {
     "ym": "%Y%m",
 }
 _ORDERS = list(_FORMATS)[1:]
-_CLOCK = r"(?i)^(\d+):([0-5]\d)(?::([0-5]\d))?([.,]\d+)? *(?:([AP])\.?M\.?)? *$"
+_TIME_OF_DAY = r"(?i)^(\d+):([0-5]\d)(?::([0-5]\d))?([.,]\d+)? *(?:([AP])\.?M\.?)? *$"
 _BEFORE_ZONE = r"^[^:]*(:[0-9:.,]*( *[AaPp]\.?[Mm]\b\.?)? *)?"
 _YEAR_LAST = r"(.*)( [0-9]+:.*) ([0-9]{4})$"  # as ctime writes it
 _OFFSET = r"(?i)(?:Z|UTC|GMT)? *(?:([-+])(\d\d?):?(\d\d)?(?:[ \[].*)?)?"
@@ -39,7 +39,7 @@ _NOT_A_DATE = f"which is not a date or time: see {_FORMAT_OPTION} and {format_op
 
 
 class AmbiguousDateError(InputError):
-    """The cells are dates, in more than one order of day, month and year."""
+    """The dates are valid in more than one order of day, month and year."""
 
 
 def parse_times(column: pd.Series, options: TableOptions, calendar: bool = True) -> Times:
@@ -54,7 +54,7 @@ def parse_times(column: pd.Series, options: TableOptions, calendar: bool = True)
     pattern = options.date_format or ""
     sample = cells.strip_text(column.dropna().head(cells.SAMPLE_SIZE), options).dropna()
     if "%" not in pattern and not (sample.map(cells.classify_cell) == "date").mean() > 0.5:
-        return _interpret_numbers(column, options, calendar)
+        return _parse_numeric_times(column, options, calendar)
     if not pattern and options.missing is None:
         with suppress(ValueError):  # nothing but ISO 8601
             return Times(cells.cast_text(column.astype("str"), pa.timestamp("us")))
@@ -79,15 +79,15 @@ def parse_times(column: pd.Series, options: TableOptions, calendar: bool = True)
     return times
 
 
-def _interpret_numbers(column: pd.Series, options: TableOptions, calendar: bool) -> Times:
+def _parse_numeric_times(column: pd.Series, options: TableOptions, calendar: bool) -> Times:
     values, pattern = cells.parse_numbers(column, options), options.date_format
     low, high = np.fmin.reduce(values, initial=np.nan), np.fmax.reduce(values, initial=np.nan)
     is_dated = re.search("dat|stamp|unix|epoch", cells.normalise_name(column.name))
     # Too many Excel days, of five digits, are also valid dates of six with a leading zero.
     if pattern is None and low > 1e4 and high > (1e5 if is_dated else 1e6):
         sample = values[~np.isnan(values)][: cells.SAMPLE_SIZE]
-        shares = (np.isnat(_parse_digits(sample, "", order)).mean() for order in _ORDERS)
-        if any(share < MAX_INVALID_SHARE for share in shares):
+        invalid_fractions = (np.isnat(_parse_digits(sample, "", order)).mean() for order in _ORDERS)
+        if any(fraction < MAX_INVALID_FRACTION for fraction in invalid_fractions):
             dates = _parse_digits(values, column.name, options.date_order)
             cells.reject_cells(column, np.isnat(dates) & ~np.isnan(values), _NOT_A_DATE)
             return Times(dates)
@@ -96,7 +96,7 @@ def _interpret_numbers(column: pd.Series, options: TableOptions, calendar: bool)
         return Times(convert_seconds(np.round((values - EXCEL_EPOCH) * DAY, 2), "datetime64"))
     if not (high > MIN_UNIX or pattern == "unix"):
         return Times(values)
-    # Files that were joined may change their unit; dates near 1970 take that of the latest.
+    # The unit may vary in concatenated files. Values near 1970 use the unit of the largest.
     magnitude = values if low > MIN_UNIX else max(high, -low)
     divisors = 1000.0 ** np.arange(4)
     seconds = values / divisors[np.searchsorted(MIN_UNIX * divisors[1:], magnitude)]
@@ -108,13 +108,13 @@ def _interpret_numbers(column: pd.Series, options: TableOptions, calendar: bool)
 
 def _parse_digits(numbers: Array, name: Hashable, order: str | None) -> Array:
     codes, distinct = pd.factorize(numbers, use_na_sentinel=False)
-    digits = pd.Series([f"{each:.15g}".removeprefix("nan") for each in distinct], name=name)
+    digits = pd.Series([f"{number:.15g}".removeprefix("nan") for number in distinct], name=name)
     return _parse_dates(digits.where(digits.str.len() % 2 == 0, "0" + digits), order)[codes]
 
 
 def _parse_zoned_times(text: pd.Series, options: TableOptions) -> Times:
     start = max(int(text.str.find(":").min()), 0)
-    codes, zones = _factorize_remainders(text.str.slice(start).fillna(""), _BEFORE_ZONE)
+    codes, zones = _factorise_stripped(text.str.slice(start).fillna(""), _BEFORE_ZONE)
     for zone in sorted(zones[:MAX_ZONES], key=len, reverse=True):
         text = text.str.removesuffix(zone)
     local = _parse_local_times(text.str.rstrip(), options, calendar=True)
@@ -140,14 +140,14 @@ def _convert_to_utc(local: Array, zone: str) -> Array:
 def _parse_local_times(text: pd.Series, options: TableOptions, calendar: bool) -> Array:
     with suppress(ValueError):  # ISO 8601, ten times faster
         return cells.cast_text(text, pa.timestamp("us"))
-    # Either half has few distinct values, which are parsed once.
+    # Dates and times of day each have few distinct values, which are parsed once.
     text = text.fillna("")
     colons = text.str.find(":")
     stop = colons.mask(colons < 0, text.str.len()).max() + 1
-    date_codes, dates = _factorize_remainders(text.str.slice(0, stop), "[ T,_-]*[0-9]+:.*")
+    date_codes, dates = _factorise_stripped(text.str.slice(0, stop), "[ T,_-]*[0-9]+:.*")
     start = dates.str.len().min()
-    clock_codes, clocks = _factorize_remainders(text.str.slice(start), "^[^:]*([^0-9:]|$)")
-    fields = clocks.str.extract(_CLOCK)
+    time_codes, times_of_day = _factorise_stripped(text.str.slice(start), "^[^:]*([^0-9:]|$)")
+    fields = times_of_day.str.extract(_TIME_OF_DAY)
     hour, minute, second, fraction = (
         fields[i].str.replace(",", ".").astype(float) for i in range(4)
     )
@@ -156,19 +156,19 @@ def _parse_local_times(text: pd.Series, options: TableOptions, calendar: bool) -
     seconds += fraction.fillna(0)
     if any(dates):
         days = _parse_dates(pd.Series(dates, name=text.name), options.date_order)
-        offsets = convert_seconds(seconds.mask(clocks == "", 0).to_numpy(), "timedelta64")
-        return days[date_codes] + offsets[clock_codes]
+        offsets = convert_seconds(seconds.mask(times_of_day == "", 0).to_numpy(), "timedelta64")
+        return days[date_codes] + offsets[time_codes]
     if hour.notna().any() and second.isna().all() and fields[4].isna().all():
         if fraction.notna().any() or (options.date_format or "").startswith("%M"):
             seconds = 60 * hour + minute + fraction.fillna(0)
         elif not (calendar or options.date_format):
-            problem = f"which may be hours or minutes: give %H:%M or %M:%S as {_FORMAT_OPTION}"
+            problem = f"which may be hours or minutes: pass %H:%M or %M:%S as {_FORMAT_OPTION}"
             cells.reject_cells(text, text != "", problem)
-    return convert_seconds(seconds.to_numpy(), "timedelta64")[clock_codes]
+    return convert_seconds(seconds.to_numpy(), "timedelta64")[time_codes]
 
 
-def _factorize_remainders(text: pd.Series, pattern: str) -> tuple[Array, pd.Index]:
-    """Factorize `text` less the matches of `pattern`, which is applied to distinct cells only."""
+def _factorise_stripped(text: pd.Series, pattern: str) -> tuple[Array, pd.Index]:
+    """Factorise `text` after removing the matches of `pattern` from its distinct cells."""
     codes, distinct = pd.factorize(text)
     merged_codes, remainders = pd.factorize(distinct.str.replace(pattern, "", regex=True))
     return merged_codes[codes], remainders
@@ -182,17 +182,17 @@ def _parse_dates(dates: pd.Series, order: str | None) -> Array:
     text = text.str.replace(" ?q([1-4])$", lambda match: f" {3 * int(match[1]) - 2}", regex=True)
     common = _apply_formats(text, _FORMATS[""], np.full(len(text), np.datetime64("NaT", "us")))
     orders = [order] if order else _ORDERS
-    readings = {name: _apply_formats(text, _FORMATS[name], common) for name in orders}
-    best = min(readings.values(), key=lambda each: np.isnat(each).sum())
+    parsed_by_order = {name: _apply_formats(text, _FORMATS[name], common) for name in orders}
+    best = min(parsed_by_order.values(), key=lambda parsed: np.isnat(parsed).sum())
     is_valid = ~np.isnat(best)
-    for name, other in readings.items() if np.all(is_valid | (text == "")) else ():
+    for name, other in parsed_by_order.items() if np.all(is_valid | (text == "")) else ():
         differs = is_valid & (other != best)
         if not differs.any() or np.isnat(other[is_valid]).any():
             continue
-        # Swapping the day with a two-digit year scatters a series over decades.
+        # Swapping the day with a two-digit year spreads a series over decades.
         if name != "ymd" or np.ptp(other[is_valid]) <= np.ptp(best[is_valid]):
             raise AmbiguousDateError(
-                f"column {dates.name!r} has dates like {dates[differs].iloc[0]}: give the order "
+                f"column {dates.name!r} has dates like {dates[differs].iloc[0]}: pass the order "
                 f"of day, month and year with {format_option('date_order')}"
             )
     return best
@@ -200,9 +200,10 @@ def _parse_dates(dates: pd.Series, order: str | None) -> Array:
 
 def _apply_formats(text: pd.Series, formats: str, parsed: Array) -> Array:
     """Fill in the NaT entries of `parsed` with the first of the `formats` that fits each."""
-    parsed, lengths, gaps = parsed.copy(), text.str.len().to_numpy(), text.str.count(" ").to_numpy()
+    parsed, lengths = parsed.copy(), text.str.len().to_numpy()
+    separator_counts = text.str.count(" ").to_numpy()
     for pattern in formats.split("|"):
-        rows = np.isnat(parsed) & (gaps == pattern.count(" "))
+        rows = np.isnat(parsed) & (separator_counts == pattern.count(" "))
         if re.search("%.%", pattern):  # without separators, every field has its full width
             rows &= lengths == len(pd.Timestamp(0).strftime(pattern))
         if rows.any():

@@ -42,14 +42,14 @@ def read_text(path: Path, options: FileOptions) -> bytearray:
     return data
 
 
-def count_bytes(data: bytes | bytearray, word: bytes) -> int:
-    """Count a `word` of one or two bytes, overlaps included, several times faster than `count`."""
-    size, count = len(word), 0
+def count_bytes(data: bytes | bytearray, sequence: bytes) -> int:
+    """Count a `sequence` of 1 or 2 bytes, overlaps included. Faster than `bytes.count`."""
+    size, count = len(sequence), 0
     for block in range(0, len(data), BLOCK_BYTES):
         for start in range(block, block + size):
             length = min(BLOCK_BYTES, len(data) - start) // size
             words = np.frombuffer(data, f"<u{size}", length, start)
-            count += int(np.count_nonzero(words == int.from_bytes(word, "little")))
+            count += int(np.count_nonzero(words == int.from_bytes(sequence, "little")))
     return count
 
 
@@ -68,7 +68,7 @@ def _format_cells(cells: pd.DataFrame) -> bytearray:
 
 def _require_size(path: Path, size: int, limit: int) -> None:
     if size > limit:
-        raise InputError(f"{path} has more bytes than the limit of {limit:,}")
+        raise InputError(f"{path} exceeds the limit of {limit:,} bytes")
 
 
 def _decompress(path: Path) -> bytearray:
@@ -95,7 +95,7 @@ def _decode(data: bytes, encoding: str | None) -> str:
     if "\0" in text or not (is_western or encoding.startswith("utf")):
         raise InputError(
             "the file is neither text in UTF-8, UTF-16 or Windows-1252 nor a workbook: for "
-            f"another encoding, such as shift_jis or cp1251, give {format_option('encoding')}"
+            f"another encoding, such as shift_jis or cp1251, pass {format_option('encoding')}"
         )
     return text
 
@@ -104,7 +104,7 @@ def _read_sheet(path: Path, name: str | None) -> bytearray:
     sheets = pd.read_excel(
         path, None, header=None, dtype=object, engine="calamine", na_filter=False
     )
-    tables = [each for each, cells in sheets.items() if cells.size >= MIN_TABLE_CELLS]
+    tables = [sheet_name for sheet_name, cells in sheets.items() if cells.size >= MIN_TABLE_CELLS]
     if name is None and len(tables) <= 1:
         name = next(iter(tables or sheets))
     if name not in sheets:

@@ -1,4 +1,4 @@
-"""Whether a series holds prices or returns, and whether that reading is plausible."""
+"""Inference of whether a series holds prices or returns, and plausibility checks."""
 
 import re
 
@@ -25,21 +25,21 @@ _KIND, _PERCENT = format_option("kind"), format_option("percent")
 def infer_kind(series: dict[str, Array], options: PriceOptions, is_file: bool) -> str:
     """Return `options.kind`, or infer it from the `series` by name, each in time order.
 
-    A file holds prices by default. A data frame holds returns if it has negative values and does
-    not wander like a price.
+    A file holds prices by default. A data frame holds returns if it has negative values and is
+    not a random walk.
     """
     if options.kind == "prices" and options.percent:
         raise InputError(f"{_PERCENT} applies to returns and log-prices, not to prices")
     if options.kind or options.percent:
         return options.kind or "returns"
     ratios = {name: _compute_step_ratio(values) for name, values in series.items()}
-    signed = [name for name, values in series.items() if np.any(values < 0)]
-    if signed and not is_file and min(ratios.values()) > MAX_LEVEL_RATIO:
+    negative_names = [name for name, values in series.items() if np.any(values < 0)]
+    if negative_names and not is_file and min(ratios.values()) > MAX_LEVEL_RATIO:
         return "returns"
     for name, ratio in ratios.items():
-        if not signed and ratio > MIN_NOISE_RATIO:
+        if not negative_names and ratio > MIN_NOISE_RATIO:
             raise InputError(
-                f"{name!r} scatters around one level, as returns do and prices do not: say what "
+                f"{name!r} is stationary, like returns and unlike prices: state what "
                 f"it holds with {_KIND}, or check {format_option('time')} and "
                 f"{format_option('ticker')}"
             )
@@ -53,7 +53,7 @@ def require_plausible_returns(
     volatility = _estimate_volatility(returns, periods_per_year)
     if volatility > MAX_PLAUSIBLE_VOLATILITY:
         raise InputError(
-            f"read as {kind}, {name!r} has a volatility of {volatility:,.0%} a year: give "
+            f"read as {kind}, {name!r} has a volatility of {volatility:,.0%} a year: pass "
             f"{_PERCENT} if it is in percent, another {_KIND}, or --no-percent if that is right"
         )
 
@@ -72,19 +72,19 @@ def reject_log_prices(
     ):
         raise InputError(
             f"{name!r} looks like logarithms of prices (as prices, its volatility is "
-            f"{volatility:.1%} a year): give log-prices or prices as {_KIND}"
+            f"{volatility:.1%} a year): pass log-prices or prices as {_KIND}"
         )
 
 
 def _estimate_volatility(returns: Array, periods_per_year: float) -> float:
-    sizes = np.abs(returns[:SAMPLE_SIZE])
-    typical = np.median(sizes[sizes > 0]) if np.any(sizes > 0) else 0.0
-    return float(typical / NORMAL_MEDIAN_ABSOLUTE * np.sqrt(periods_per_year))
+    magnitudes = np.abs(returns[:SAMPLE_SIZE])
+    median = np.median(magnitudes[magnitudes > 0]) if np.any(magnitudes > 0) else 0.0
+    return float(median / NORMAL_MEDIAN_ABSOLUTE * np.sqrt(periods_per_year))
 
 
 def _compute_step_ratio(values: Array) -> float:
     """Divide the median step by the median absolute deviation, without repeated values."""
     values = values[~np.isnan(values)][:SAMPLE_SIZE]
     values = values[(values != 0) & (np.diff(values, prepend=np.nan) != 0)]
-    spread = np.median(np.abs(values - np.median(values))) if len(values) > 1 else 0.0
-    return float(np.median(np.abs(np.diff(values))) / spread) if spread else 1.0
+    deviation = np.median(np.abs(values - np.median(values))) if len(values) > 1 else 0.0
+    return float(np.median(np.abs(np.diff(values))) / deviation) if deviation else 1.0

@@ -76,7 +76,7 @@ class TableOptions(FileOptions):
         None, "the decimal mark: . or ,", choices=(".", ","), metavar="MARK"
     )
     missing: Any = define_option(
-        None, "further codes for a missing value, such as -99.99", nargs="*", metavar="CODE"
+        None, "additional codes for a missing value, such as -99.99", nargs="*", metavar="CODE"
     )
 
 
@@ -102,7 +102,7 @@ class TrackOptions(TableOptions):
         choices=tuple(SECONDS_PER_UNIT),
     )
     angle_check: bool | None = define_option(
-        None, "refuse positions that wrap around like angles", action=BooleanOptionalAction
+        None, "reject positions that wrap around like angles", action=BooleanOptionalAction
     )
 
 

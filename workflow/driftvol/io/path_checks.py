@@ -12,7 +12,7 @@ MIN_COVERAGE = 0.9  # of a period, by the range of wrapped angles
 MIN_WRAP = 0.75  # of a period, by a step that wraps around
 MAX_COORDINATES = 4  # a table with so few columns may hold one path's coordinates
 MIN_COMPARED_ROWS = 20
-MAX_ROUGHNESS_RATIO = 0.6  # steps along a path, as a share of differences across paths
+MAX_ROUGHNESS_RATIO = 0.6  # steps along a path, as a fraction of differences across paths
 SAMPLE_SIZE = 500  # rows and columns that show a table's orientation
 
 
@@ -28,8 +28,8 @@ def reject_wrapped_angles(trajectories: Trajectories) -> None:
                 if wrap_count > np.count_nonzero((steps > 0.5) & (steps <= MIN_WRAP)):
                     raise InputError(
                         f"{wrap_count:,} steps jump by nearly {name}, as angles that wrap around "
-                        f"do: give {period:.7g} as {format_option('period')}, or if they are not "
-                        "angles give --no-angle-check (angle_check=False in Python)"
+                        f"do: pass {period:.7g} as {format_option('period')}, or if they are not "
+                        "angles pass --no-angle-check (angle_check=False in Python)"
                     )
 
 
@@ -46,19 +46,19 @@ def reject_coordinate_columns(paths: Array) -> None:
 
 
 def detect_orientation(table: Array) -> str | None:
-    """Return "rows" or "columns", along which neighbours are more alike than distant cells."""
+    """Return "rows" or "columns", whichever has the smoother sequences; None if ambiguous."""
     if len(table) <= MAX_COORDINATES:
         return "rows"
     if table.shape[1] <= MAX_COORDINATES:
         return None
-    rows, columns = (compute_roughness(each) for each in (table, table.T))
+    rows, columns = (_compute_roughness(matrix) for matrix in (table, table.T))
     if min(rows, columns) > MAX_ROUGHNESS_RATIO * max(rows, columns):
         return None
     return "rows" if rows < columns else "columns"
 
 
-def compute_roughness(table: Array) -> float:
-    """Return the mean step along the rows of `table`, over that with its columns shuffled."""
+def _compute_roughness(table: Array) -> float:
+    """Return the mean step along the rows of `table`, divided by that after shuffling columns."""
     table = table[:SAMPLE_SIZE, :SAMPLE_SIZE]
     shuffled = _compute_mean_step(table[:, np.random.default_rng(0).permutation(table.shape[1])])
     return _compute_mean_step(table) / shuffled if shuffled else 1.0

@@ -1,4 +1,4 @@
-"""Which columns of a table hold prices, and which names their assets."""
+"""Selection of a table's price columns and ticker column."""
 
 from collections.abc import Hashable
 
@@ -17,14 +17,14 @@ TICKER_NAMES = ("ticker", "symbol", "sym", "isin", "permno")
 TEXT_TICKER_NAMES = ("instrument", "asset", "security", "name")  # with numbers, these may be prices
 
 
-def find_ticker_column(table: Table, options: PriceOptions, taken: list[int]) -> int | None:
-    """Return the index of the column that names each row's asset, if one is not `taken`."""
+def find_ticker_column(table: Table, options: PriceOptions, used_columns: list[int]) -> int | None:
+    """Return the index of the column that names each row's asset, ignoring `used_columns`."""
     if options.ticker is not None:
         return None if options.ticker == "" else table.find_column(options.ticker)
     for name in TICKER_NAMES + TEXT_TICKER_NAMES:
         types = ("text", "number") if name in TICKER_NAMES else ("text",)
         for index in table.match_columns(name):
-            if index not in taken and table.get_type(index) in types:
+            if index not in used_columns and table.get_type(index) in types:
                 return index
     if options.tickers is not None:
         raise InputError(f"name the column of tickers with {format_option('ticker')}")
@@ -38,22 +38,22 @@ def find_price_columns(table: Table, options: PriceOptions) -> list[int]:
         names = [options.columns]  # one column of a multi-level header
     columns = [_find_price_column(table, name) for name in names]
     if len(set(columns)) < len(columns):
-        raise InputError(f"give different columns, not {format_names(names)}")
+        raise InputError(f"columns must be different, not {format_names(names)}")
     return columns
 
 
-def infer_price_columns(table: Table, taken: list[int | None], is_file: bool) -> list[int]:
+def infer_price_columns(table: Table, used_columns: list[int | None], is_file: bool) -> list[int]:
     """Return the columns of closing prices; or else the only one, or a data frame's only two."""
-    free = [index for index in table.columns if index not in taken]
+    unused_columns = [index for index in table.columns if index not in used_columns]
     for name in PRICE_NAMES:
-        if matches := [index for index in table.match_columns(name) if index in free]:
+        if matches := [index for index in table.match_columns(name) if index in unused_columns]:
             # Under a multi-level header, each asset has one.
             headers = {table.headers[index] for index in matches if len(table.headers[index]) > 1}
             return matches if len(matches) in (1, len(headers)) else [table.find_column(name)]
-    if len(free) > 1:
-        free = [index for index in free if _is_price_candidate(table, index)]
-    if len(free) == 1 or (free and not is_file and len(table.columns) <= 2):
-        return free
+    if len(unused_columns) > 1:
+        unused_columns = [index for index in unused_columns if _is_price_candidate(table, index)]
+    if len(unused_columns) == 1 or (unused_columns and not is_file and len(table.columns) <= 2):
+        return unused_columns
     raise InputError(f"choose from {table.describe_columns()} with {format_option('columns')}")
 
 
@@ -63,7 +63,7 @@ def find_extra_columns(table: Table, name: Hashable, price_columns: list[int]) -
     if len(matches) < 2 or len(table.headers[matches[0]]) < 2:
         return [table.find_column(name)] * len(price_columns)
     return [
-        max(matches, key=lambda each: len(set(table.headers[each]) & set(table.headers[index])))
+        max(matches, key=lambda match: len(set(table.headers[match]) & set(table.headers[index])))
         for index in price_columns
     ]
 
@@ -78,7 +78,7 @@ def _is_price_candidate(table: Table, index: int) -> bool:
 
 
 def _find_price_column(table: Table, name: Hashable) -> int:
-    """Under a multi-level header, the name of an asset stands for its closing price."""
+    """Under a multi-level header, the name of an asset selects its closing price."""
     matches = [index for index in table.match_columns(name) if len(table.headers[index]) > 1]
     for price_name in PRICE_NAMES if len(matches) > 1 else ():
         closes = [i for i in matches if price_name in map(normalise_name, table.headers[i])]

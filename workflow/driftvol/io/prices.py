@@ -11,11 +11,11 @@ import pandas as pd
 from driftvol.datasets.preprocessing_log import PreprocessingLog
 from driftvol.datasets.return_series import ReturnSeries, require_enough_returns
 from driftvol.errors import InputError, format_option
+from driftvol.io.asset_rows import AssetRows, count_statuses
 from driftvol.io.assets import split_assets
 from driftvol.io.calendars import TRADING_DAYS
 from driftvol.io.cells import SAMPLE_SIZE, reject_cells
 from driftvol.io.kinds import infer_kind, reject_log_prices, require_plausible_returns
-from driftvol.io.observations import Observations, count_statuses
 from driftvol.io.options import SECONDS_PER_UNIT, PriceOptions, as_list
 from driftvol.io.price_columns import (
     find_extra_columns,
@@ -76,8 +76,8 @@ def read_returns(
     ticker = find_ticker_column(table, options, columns)
     candidates = list_time_columns(table, [ticker, *columns], calendar=True)
     extra_names = as_list(options.extra_columns)
-    taken = [index for name in extra_names for index in table.match_columns(name)]
-    columns = columns or infer_price_columns(table, [ticker, *candidates, *taken], is_file)
+    used_columns = [index for name in extra_names for index in table.match_columns(name)]
+    columns = columns or infer_price_columns(table, [ticker, *candidates, *used_columns], is_file)
     extra_columns = {str(name): find_extra_columns(table, name, columns) for name in extra_names}
     extra_indices = set(chain.from_iterable(extra_columns.values()))
     first_column = None if candidates else table.columns[0]  # it shows which rows are empty
@@ -101,9 +101,9 @@ def read_returns(
 
     time_kind = times.kind if times else None
     sampled = _sample_returns(assets, time_kind in ("M", "m"), options, log)
-    for asset, each in zip(assets, sampled, strict=True):
-        frequency = options.periods_per_year or each.periods_per_year
-        arguments = asset.name, each.returns.values, frequency or TRADING_DAYS
+    for asset, sample in zip(assets, sampled, strict=True):
+        frequency = options.periods_per_year or sample.periods_per_year
+        arguments = asset.name, sample.returns.values, frequency or TRADING_DAYS
         if kind != "prices" and options.percent is not False and (frequency or not has_dt):
             require_plausible_returns(*arguments, kind)
         elif kind == "prices" and options.kind is None:
@@ -120,28 +120,28 @@ def read_returns(
 
 
 def _convert_to_logarithms(
-    asset: Observations, column: pd.Series, kind: str, options: PriceOptions
+    asset: AssetRows, column: pd.Series, kind: str, options: PriceOptions
 ) -> None:
-    asset.are_levels = kind.endswith("prices")
+    asset.is_log_price = kind.endswith("prices")
     if options.percent and not column.head(SAMPLE_SIZE).astype("str").str.contains("%").any():
         asset.values = asset.values / 100  # cells with a percent sign are fractions already
     if kind in _LOGARITHMS:
-        logarithm, lowest, rule = _LOGARITHMS[kind]
+        logarithm, lower_bound, rule = _LOGARITHMS[kind]
         is_invalid = np.zeros(len(column), dtype=bool)
-        is_invalid[asset.rows[asset.values <= lowest]] = True
+        is_invalid[asset.rows[asset.values <= lower_bound]] = True
         advice = ", ".join(map(format_option, ("kind", "percent", "missing")))
         reject_cells(column, is_invalid, f"but {rule}: see {advice}")
         asset.values = logarithm(asset.values)
 
 
 def _sample_returns(
-    assets: list[Observations], in_seconds: bool, options: PriceOptions, log: PreprocessingLog
+    assets: list[AssetRows], in_seconds: bool, options: PriceOptions, log: PreprocessingLog
 ) -> list[SampledReturns]:
     clock = None if options.clock is None else convert_step(options.clock, "the clock")[0]
     if in_seconds:
         return compute_dated_returns(assets, clock, log)
     if clock:
-        raise InputError("a clock needs a column of timestamps")
+        raise InputError(f"{format_option('clock')} needs a column of timestamps")
     return list(map(compute_undated_returns, assets))
 
 
@@ -152,22 +152,22 @@ def _restore_times(numbers: Any, time_kind: str | None) -> Array:
 
 def _describe_reading(
     columns: dict[str, list[str]],
-    assets: list[Observations],
+    assets: list[AssetRows],
     sampled: list[SampledReturns],
     time_kind: str | None,
     log: PreprocessingLog,
 ) -> None:
     counts = {
-        asset.name: len(each.returns.rows) for asset, each in zip(assets, sampled, strict=True)
+        asset.name: len(sample.returns.rows) for asset, sample in zip(assets, sampled, strict=True)
     }
     if len(set(counts.values())) > 1:
-        listed = ", ".join(f"{count:,} of {name}" for name, count in counts.items())
-        log.notes.append(f"Each series has its own returns and calendar: {listed}.")
+        description = ", ".join(f"{count:,} of {name}" for name, count in counts.items())
+        log.notes.append(f"Each series has its own returns and calendar: {description}.")
     rows_used = count_statuses(assets[0].status, log)
     if time_kind is None:
         log.describe_reading(columns, rows_used)
         return
-    step, unit = min(each.step for each in sampled), f"unit of {columns['time'][0]}"
+    step, unit = min(sample.step for sample in sampled), f"unit of {columns['time'][0]}"
     if time_kind != "f":
         unit = choose_unit(step)
         step /= SECONDS_PER_UNIT[unit]

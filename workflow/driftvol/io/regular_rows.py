@@ -38,7 +38,7 @@ def read_regular_rows(
         if not text:
             return []
         paddings = (b"\n ", f"{separator} ".encode()) if b" " in text else ()
-        if text.startswith(b" ") or any(count_bytes(text, each) for each in paddings):
+        if text.startswith(b" ") or any(count_bytes(text, padding) for padding in paddings):
             raise pa.ArrowInvalid("a cell begins with a space")
         reading = csv.ReadOptions(column_names=names, block_size=len(text), use_threads=False)
         table = csv.read_csv(pa.BufferReader(text), reading, parsing, conversion)

@@ -8,6 +8,7 @@ import numpy as np
 from driftvol.datasets.preprocessing_log import PreprocessingLog
 from driftvol.datasets.return_series import ReturnSeries, require_enough_returns
 from driftvol.errors import InputError, format_option
+from driftvol.io.asset_rows import AssetReturns, AssetRows
 from driftvol.io.calendars import (
     count_daily_periods,
     count_intraday_periods,
@@ -16,13 +17,12 @@ from driftvol.io.calendars import (
 )
 from driftvol.io.intraday import (
     SAMPLE_SIZE,
-    detect_bounce,
     estimate_seasonal_factors,
     find_regular_step,
+    has_bid_ask_bounce,
     sample_on_clock,
     select_clock,
 )
-from driftvol.io.observations import AssetReturns, Observations
 from driftvol.io.options import DAY
 from driftvol.numerics.arrays import Array
 from driftvol.numerics.threads import map_items
@@ -33,30 +33,28 @@ MAX_TICKS_PER_ROW = 1000  # bounds the memory that a clock can take
 
 @dataclass(frozen=True)
 class SampledReturns:
-    """An asset's `returns`, with the usual `step` between them in the unit of its times."""
+    """An asset's `returns`, with the median `step` between them in the unit of its times."""
 
     returns: AssetReturns
     step: float
     periods_per_year: float | None = None
-    seasonal_factors: Array | None = None
+    factors: Array | float = 1.0  # the time-of-day factor of each intraday return
 
 
 def is_daily(seconds: Array) -> bool:
-    """Tell whether the median step between distinct times, in any order, is about a day or more."""
+    """Return whether the median step between distinct `seconds` is about a day or more."""
     steps = np.diff(np.unique(seconds[:SAMPLE_SIZE]))
     return bool(np.any(steps > 0) and np.nanmedian(steps) > MIN_DAILY_STEP)
 
 
-def compute_undated_returns(observations: Observations) -> SampledReturns:
+def compute_undated_returns(asset: AssetRows) -> SampledReturns:
     """Compute returns between successive rows."""
-    observations.remove_repeated_rows()
-    return SampledReturns(
-        observations.compute_returns(), float(np.median(np.diff(observations.times)))
-    )
+    asset.remove_repeated_rows()
+    return SampledReturns(asset.compute_returns(), float(np.median(np.diff(asset.times))))
 
 
 def compute_dated_returns(
-    assets: list[Observations], clock: float | None, log: PreprocessingLog
+    assets: list[AssetRows], clock: float | None, log: PreprocessingLog
 ) -> list[SampledReturns]:
     """Compute each asset's returns by its own calendar. Irregular ticks share one `clock`."""
     steps: dict[int, float | None] = {}
@@ -84,13 +82,13 @@ def compute_dated_returns(
 
     sampled = list(map_items(sample_returns, range(len(assets)), "Computing returns"))
     for index in steps:
-        if detect_bounce(sampled[index].returns.values):
+        if has_bid_ask_bounce(sampled[index].returns.values):
             log.notes.append(
                 f"Successive returns of {assets[index].name!r} are negatively correlated, as under "
                 f"a bid-ask bounce, which inflates volatility: try a coarser "
                 f"{format_option('clock')}."
             )
-    if factors := [each.seasonal_factors for each in sampled if each.seasonal_factors is not None]:
+    if factors := [sampled[index].factors for index in steps]:
         log.notes.append(
             f"Returns were divided by a time-of-day factor from {min(map(np.min, factors)):.2f} to "
             f"{max(map(np.max, factors)):.2f}. Variance from outside trading hours is not included."
@@ -108,33 +106,30 @@ def align_returns(
     names : list of str, length d
     sampled : list of SampledReturns, length d
     extras : dict
-        For each further column, its values in the table's rows for each asset.
+        For each extra column, its values in the table's rows for each asset.
     annualise : bool
         Whether `dt` is the shortest period of any asset, in years, or else 1. Returns over a longer
         period are scaled to `dt`, which leaves their annual variance as it is.
     """
-    own_times = [each.returns.times for each in sampled]
-    times = reduce(
-        lambda union, own: union if np.array_equal(union, own) else np.union1d(union, own),
-        own_times,
-    )
-    frequencies = np.array(
-        [each.periods_per_year if annualise else 1.0 for each in sampled], dtype=float
-    )
+    asset_times = [sample.returns.times for sample in sampled]
+    times = reduce(_merge_times, asset_times)
+    counts = [sample.periods_per_year if annualise else 1.0 for sample in sampled]
+    frequencies = np.array(counts, dtype=float)
     scales = np.sqrt(frequencies.max() / frequencies)
     shape = len(times), len(sampled)
     values, gaps = np.full(shape, np.nan, order="F"), np.zeros(shape, np.int32, order="F")
-    has_factors = np.any(scales != 1) or any(each.seasonal_factors is not None for each in sampled)
+    has_factors = np.any(scales != 1) or any(np.ndim(sample.factors) for sample in sampled)
     factors = np.ones(shape, order="F") if has_factors else None
     extra_columns = {name: np.full(shape, np.nan) for name in extras}
-    for column, each in enumerate(sampled):
-        own = each.returns
-        rows = slice(None) if len(own.times) == len(times) else np.searchsorted(times, own.times)
-        values[rows, column], gaps[rows, column] = own.values, own.gaps
+    for column, sample in enumerate(sampled):
+        returns = sample.returns
+        is_complete = len(returns.times) == len(times)
+        rows = slice(None) if is_complete else np.searchsorted(times, returns.times)
+        values[rows, column], gaps[rows, column] = returns.values, returns.gaps
         if factors is not None:
-            factors[rows, column] = 1 if each.seasonal_factors is None else each.seasonal_factors
+            factors[rows, column] = sample.factors
         for name, columns in extras.items():
-            extra_columns[name][rows, column] = columns[column][own.rows]
+            extra_columns[name][rows, column] = columns[column][returns.rows]
     if factors is not None:
         factors *= scales
         values /= factors
@@ -143,11 +138,15 @@ def align_returns(
     )
 
 
-def _resample(asset: Observations, clock: float) -> None:
-    if not asset.are_levels:
-        raise InputError("returns at irregular times cannot be put on a clock: give prices")
+def _merge_times(first: Array, second: Array) -> Array:
+    return first if np.array_equal(first, second) else np.union1d(first, second)
+
+
+def _resample(asset: AssetRows, clock: float) -> None:
+    if not asset.is_log_price:
+        raise InputError(f"the returns {asset.name!r} cannot be resampled on a clock: pass prices")
     if np.ptp(asset.times) / clock > MAX_TICKS_PER_ROW * len(asset.times):
-        raise InputError(f"a clock of {clock:g} s is far finer than the data")
+        raise InputError(f"{format_option('clock')} of {clock:g} s is far finer than the data")
     ticks, last = sample_on_clock(asset.times, clock)
     require_enough_returns(len(ticks), f"ticks of the {format_option('clock')}")
     asset.mark_rows(asset.rows, "prices between ticks of the clock")
@@ -155,7 +154,7 @@ def _resample(asset: Observations, clock: float) -> None:
     asset.times = ticks
 
 
-def _compute_daily_returns(asset: Observations) -> SampledReturns:
+def _compute_daily_returns(asset: AssetRows) -> SampledReturns:
     asset.remove_repeated_rows()
     remove_closed_days(asset)
     is_one_period, periods_per_year = count_daily_periods(asset.times)
@@ -163,7 +162,7 @@ def _compute_daily_returns(asset: Observations) -> SampledReturns:
     return SampledReturns(returns, float(np.median(np.diff(asset.times))), periods_per_year)
 
 
-def _compute_intraday_returns(asset: Observations, step: float) -> SampledReturns:
+def _compute_intraday_returns(asset: AssetRows, step: float) -> SampledReturns:
     asset.exclude_rows(np.diff(asset.times, append=np.inf) == 0, "earlier rows of a repeated time")
     is_one_period = np.abs(np.diff(asset.times) - step) < step / 2
     returns = asset.compute_returns(is_one_period, "returns across a night or a pause")

@@ -85,11 +85,11 @@ class Table:
         """List the columns called `name`: exactly, or up to case, header levels and a unit."""
         text = normalise_name(" ".join(map(str, name)) if isinstance(name, tuple) else name)
         candidates = [(index, self.headers[index]) for index in self.columns + self.index_columns]
-        for list_spellings, key in ((tuple, name), (_list_spellings, text)):
-            if matches := [index for index, parts in candidates if key in list_spellings(parts)]:
-                own = [each for each in self.headers[matches[0]] if normalise_name(each) == text]
-                if len(matches) == 1 and own:
-                    self.matched_names[matches[0]] = str(own[0])
+        for list_variants, key in ((tuple, name), (_list_name_variants, text)):
+            if matches := [index for index, parts in candidates if key in list_variants(parts)]:
+                parts = [part for part in self.headers[matches[0]] if normalise_name(part) == text]
+                if len(matches) == 1 and parts:
+                    self.matched_names[matches[0]] = str(parts[0])
                 return matches
         return []
 
@@ -102,10 +102,10 @@ class Table:
             raise InputError(
                 f"there is no column {name!r}; the columns are {self.describe_columns()}"
             )
-        if not all(self.frame[each].equals(self.frame[matches[0]]) for each in matches[1:]):
-            choices = ", ".join(f"{each + 1} ({self.get_name(each)!r})" for each in matches)
+        if not all(self.frame[index].equals(self.frame[matches[0]]) for index in matches[1:]):
+            choices = ", ".join(f"{index + 1} ({self.get_name(index)!r})" for index in matches)
             raise InputError(
-                f"{len(matches)} columns are named {name!r}: give the position or the full name "
+                f"{len(matches)} columns are named {name!r}: pass the position or the full name "
                 f"of one of {choices}"
             )
         return matches[0]
@@ -117,14 +117,14 @@ class Table:
             return "date"
         if column.dtype.kind in "fiu":
             return "number"
-        types = Counter(classify_cell(str(each).strip()) for each in column.head(SAMPLE_SIZE))
+        types = Counter(classify_cell(str(cell).strip()) for cell in column.head(SAMPLE_SIZE))
         del types[""]
         return max(types, key=types.__getitem__, default="")
 
     def load_columns(self, columns: Iterable[int | None]) -> None:
         """Read all the rows of the `columns`. The others may no longer be available."""
         if self.loader:
-            self.frame = self.loader(sorted({each for each in columns if each is not None}))
+            self.frame = self.loader(sorted({index for index in columns if index is not None}))
             self.loader = None
 
     def release_cells(self, columns: Iterable[int] | None = None) -> None:
@@ -141,7 +141,7 @@ class Table:
         return values
 
     def reject_sentinels(self, values: Array, description: str) -> None:
-        """Raise InputError for a value like -99.99 that is further from the rest than they span."""
+        """Raise InputError for an outlier like -99.99 that may be a missing-value code."""
         for reduce in (np.fmin.reduce, np.fmax.reduce) if self.options.missing is None else ():
             extreme = reduce(values, axis=None, initial=np.nan)
             if re.fullmatch(_SENTINEL, f"{extreme:.7g}"):
@@ -149,8 +149,8 @@ class Table:
                 if len(distances) and distances.min() > np.ptp(distances):
                     raise InputError(
                         f"{description} has {extreme:.7g}, far from its other values: if that "
-                        f"marks a missing value give it as {format_option('missing')}, or else "
-                        "give '' there"
+                        f"marks a missing value pass it as {format_option('missing')}, or else "
+                        "pass '' there"
                     )
 
 
@@ -172,7 +172,7 @@ def open_table(
         return data
     is_file = isinstance(data, str | os.PathLike)
     if is_file and Path(data).suffix.lower() not in PARQUET_SUFFIXES:
-        names = [str(each) for each in requested if each not in (None, "")]
+        names = [str(name) for name in requested if name not in (None, "")]
         return _convert_file(TextFile(Path(data), options, names, log), options)
     reject_options(
         {name: getattr(options, name) for name in list_options(FileOptions)},
@@ -184,9 +184,8 @@ def open_table(
         except (pa.ArrowException, TypeError) as error:
             raise InputError(f"the data cannot be read as a table: {error}") from None
     require_within_limit(len(data))
-    return _convert_frame(
-        data.to_frame("" if data.name is None else data.name) if data.ndim == 1 else data, options
-    )
+    frame = data.to_frame("" if data.name is None else data.name) if data.ndim == 1 else data
+    return _convert_frame(frame, options)
 
 
 def _read_parquet(path: Path) -> pd.DataFrame:
@@ -213,7 +212,7 @@ def _convert_frame(frame: pd.DataFrame, options: TableOptions) -> Table:
             default = f"level_{level}" if index.nlevels > 1 else "index"
             names.append(default if name is None else name)
     levels = [name if isinstance(name, tuple) else (name,) for name in names]
-    headers = [tuple(part for part in each if str(part)) for each in levels]
+    headers = [tuple(part for part in parts if str(part)) for parts in levels]
     return Table(frame, headers, options, columns, list(range(len(columns), len(names))))
 
 
@@ -237,12 +236,9 @@ def _fill_cell(previous: str, cell: str) -> str:
     return cell or previous
 
 
-def _list_spellings(parts: tuple[Hashable, ...]) -> set[str]:
-    """List the normalised names of a column: its header cells, alone or joined, less a unit."""
+def _list_name_variants(parts: tuple[Hashable, ...]) -> set[str]:
+    """List the normalised names of a column: its header cells, alone or joined, without a unit."""
     words = [normalise_name(part) for part in parts]
-    joined = {
-        " ".join(each) for count in range(MAX_NAME_PARTS) for each in permutations(words, count + 1)
-    }
-    return (
-        joined | {" ".join(words)} | {re.sub(r" ?([(\[].*[)\]]|\*+)$", "", each) for each in words}
-    )
+    orders = (order for count in range(MAX_NAME_PARTS) for order in permutations(words, count + 1))
+    without_units = {re.sub(r" ?([(\[].*[)\]]|\*+)$", "", word) for word in words}
+    return {*map(" ".join, orders), " ".join(words)} | without_units

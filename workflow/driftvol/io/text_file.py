@@ -21,7 +21,7 @@ from driftvol.io.options import TableOptions
 from driftvol.io.regular_rows import read_regular_rows
 
 MAX_FOOTER_ROWS = 20  # chosen during development
-MIN_FILLED_SHARE = 0.6  # of lines; a double-spaced file has 0.5
+MIN_FILLED_FRACTION = 0.6  # of lines; a double-spaced file has 0.5
 SAMPLE_BYTES = 1 << 21  # bounds the lines that are inspected, in a very wide table
 CHUNK_CELLS, MIN_CHUNK_ROWS = 500_000, 200  # pandas needs about 50 bytes a cell
 # A line like "#a1,0.5" is data, and "#N/A" is a missing value.
@@ -30,7 +30,7 @@ _SEPARATOR_OPTION = format_option("separator")
 
 
 class TextFile:
-    """A file's `header` rows, its `width` in columns, and the means to read its data rows.
+    """A file's `header` rows, its `width` in columns, and readers of its data rows.
 
     A row that has all the `requested` column names is part of the header. The lines that are
     neither header nor data are counted in `log`.
@@ -44,10 +44,10 @@ class TextFile:
         self._data = read_text(path, options)
         del self._data[: self._find_line_start(options.skip_rows or 0)]
         log.exclude_lines("lines above the data", options.skip_rows or 0)
-        self._mark = options.separator or detect_separator(self._list_lines(), options.decimal)
+        separator = options.separator or detect_separator(self._list_lines(), options.decimal)
         names = {"tab": "\t", "fixed": "\t", "whitespace": WHITESPACE}
-        self._mark = names.get(self._mark, self._mark)
-        self._mark_pattern = self._mark if self._mark == WHITESPACE else re.escape(self._mark)
+        self._separator = separator = names.get(separator, separator)
+        self._separator_pattern = separator if separator == WHITESPACE else re.escape(separator)
         if options.separator == "fixed":
             self._data = convert_aligned_columns(self._data)
         comment = self._remove_comments()
@@ -57,23 +57,20 @@ class TextFile:
         if not self.header and len({len(row) for row in rows if row}) > 1:
             rows = self._split_lines(self._data.decode().split("\n"))[0]  # paths of any length
         self.width = max(map(len, rows))
-        if (
-            not self.header
-            and len(comment) == self.width
-            and {*map(classify_cell, comment)} - {""} == {"text"}
-        ):
+        is_text_comment = {*map(classify_cell, comment)} - {""} == {"text"}
+        if not self.header and len(comment) == self.width and is_text_comment:
             self.header = [comment]  # as numpy.savetxt writes it
         if len(self.header) == 1 and layout.has_row_names(self.header[0]):
             self.header, self.width = [["", *self.header[0]]], self.width + 1
         # A blank line is a missing value in a single column, and several may separate paths.
-        is_single = not any(any(row[1:]) for row in layout.rows[layout.header_start :])
-        is_double_spaced = sum(map(bool, layout.rows)) < MIN_FILLED_SHARE * len(layout.rows)
-        self._keeps_blank_lines = is_single or (
+        is_single_column = not any(any(row[1:]) for row in layout.rows[layout.header_start :])
+        is_double_spaced = sum(map(bool, layout.rows)) < MIN_FILLED_FRACTION * len(layout.rows)
+        self._keeps_blank_lines = is_single_column or (
             count_bytes(self._data, b"\n\n") > 1 and not is_double_spaced
         )
         # Runs of spaces hide which cell of a short row is empty, unless each row is a whole path.
-        is_spaced = self._mark == WHITESPACE
-        self._needs_full_rows = is_spaced and (self.header or requested or b"  " in self._data)
+        has_columns = self.header or requested or (separator == WHITESPACE and b"  " in self._data)
+        self._needs_full_rows = separator == WHITESPACE and has_columns
 
     def read_sample(self) -> pd.DataFrame:
         """Read the first data rows as text."""
@@ -83,60 +80,61 @@ class TextFile:
 
     def read_columns(self, columns: Sequence[int]) -> pd.DataFrame:
         """Read the `columns`, by index, of all the data rows as text."""
-        if self._mark != WHITESPACE:
+        if self._separator != WHITESPACE:
             with suppress(pa.ArrowInvalid):
                 return read_regular_rows(
-                    self._data, self._mark, self.width, columns, self._keeps_blank_lines
+                    self._data, self._separator, self.width, columns, self._keeps_blank_lines
                 )
         return self._read_ragged_rows(columns)
 
     def _read_ragged_rows(self, columns: Sequence[int]) -> pd.DataFrame:
         """Read with pandas, which is slower but pads short rows and skips runs of spaces."""
-        parts, has_quotes = [], b'"' in self._data
+        chunks, has_quotes = [], b'"' in self._data
         rows = self._split_lines(self._list_lines())[0]
         first_row = next((row for row in rows if row not in ([], [""])), [])
         try:
-            for part in pd.read_csv(
+            for chunk in pd.read_csv(
                 pa.BufferReader(self._data),
-                sep=self._mark,
+                sep=self._separator,
                 # An extra column reveals a long row. pandas warns if the first row has more.
                 names=range(max(self.width + 1, len(first_row))),
                 index_col=False,
                 dtype=TEXT_DTYPE,
                 na_filter=False,
-                skipinitialspace=self._mark != " ",
+                skipinitialspace=self._separator != " ",
                 skip_blank_lines=not self._keeps_blank_lines,
                 low_memory=False,
                 chunksize=max(CHUNK_CELLS // self.width, MIN_CHUNK_ROWS),
             ):
-                self._require_aligned_cells(part, has_quotes)
-                parts.append(part[list(columns)])
+                self._require_aligned_cells(chunk, has_quotes)
+                chunks.append(chunk[list(columns)])
         except pd.errors.ParserError as error:
             if "EOF inside string" in str(error):
                 line = self._data[: self._data.rfind(b'"')].rsplit(b"\n", 1)[-1].decode() + '"'
-                raise InputError(f"{self._locate(re.escape(line))} never closes a quote") from None
+                location = self._describe_line(re.escape(line))
+                raise InputError(f"{location} never closes a quote") from None
             raise InputError(f"the data are not one table: {error}; see {HEADER_OPTIONS}") from None
-        return pd.concat(parts, ignore_index=True) if parts[1:] else parts[0]
+        return pd.concat(chunks, ignore_index=True) if chunks[1:] else chunks[0]
 
-    def _require_aligned_cells(self, part: pd.DataFrame, has_quotes: bool) -> None:
-        reject, width = partial(self._reject_rows, part), self.width
-        for _, cells in part.items() if has_quotes else ():
+    def _require_aligned_cells(self, chunk: pd.DataFrame, has_quotes: bool) -> None:
+        reject, width = partial(self._reject_rows, chunk), self.width
+        for _, cells in chunk.items() if has_quotes else ():
             multiline = cells[cells.str.contains("\n", regex=False)]
-            has_rows = multiline.str.count(self._mark_pattern) >= width - 1
+            has_rows = multiline.str.count(self._separator_pattern) >= width - 1
             reject(has_rows, "opens a quote that encloses the next rows: remove or close it")
         problem = f"has over {width} cells: see {_SEPARATOR_OPTION}, {HEADER_OPTIONS}"
-        reject(part[width].str.strip() != "", problem)
+        reject(chunk[width].str.strip() != "", problem)
         if self._needs_full_rows:
-            problem = f"has under {width} cells: give fixed or ' ' as {_SEPARATOR_OPTION}"
-            reject((part[width - 1] == "") & (part[0] != ""), problem)
+            problem = f"has under {width} cells: pass fixed or ' ' as {_SEPARATOR_OPTION}"
+            reject((chunk[width - 1] == "") & (chunk[0] != ""), problem)
 
-    def _reject_rows(self, part: pd.DataFrame, is_invalid: pd.Series, problem: str) -> None:
+    def _reject_rows(self, chunk: pd.DataFrame, is_invalid: pd.Series, problem: str) -> None:
         if is_invalid.any():
-            text = "\0".join(filter(None, part.loc[is_invalid.idxmax()])).split("\n")[0]
-            line = self._locate(r"[^\w\n]+".join(map(re.escape, text.split("\0"))))
+            text = "\0".join(filter(None, chunk.loc[is_invalid.idxmax()])).split("\n")[0]
+            line = self._describe_line(r"[^\w\n]+".join(map(re.escape, text.split("\0"))))
             raise InputError(f"{line} {problem}")
 
-    def _locate(self, pattern: str) -> str:
+    def _describe_line(self, pattern: str) -> str:
         """Name the file's first line that begins with `pattern`, for a message."""
         text = read_text(self._path, self._options).decode()
         match = re.search(rf"(?m)^[^\w\n]*{pattern}.*", text)
@@ -155,9 +153,11 @@ class TextFile:
 
     def _split_lines(self, lines: list[str]) -> tuple[list[Row], list[int]]:
         """Return the rows, and the number of lines before each row and after the last."""
-        mark = " " if self._mark == WHITESPACE else self._mark
-        lines = [" ".join(line.split()) for line in lines] if self._mark == WHITESPACE else lines
-        reader = csv.reader(lines, delimiter=mark, skipinitialspace=self._mark != " ")
+        delimiter = self._separator
+        if delimiter == WHITESPACE:
+            delimiter, lines = " ", [" ".join(line.split()) for line in lines]
+
+        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=self._separator != " ")
         try:
             pairs = [([cell.strip() for cell in row], reader.line_num) for row in reader]
         except csv.Error as error:
@@ -169,7 +169,8 @@ class TextFile:
         top = re.match(rb"(?:#+(.*\n))+", self._data)
         cells = self._split_lines([top[1].decode()])[0][0] if top else []
         if b"#" in self._data:
-            data, count = re.subn(_COMMENT.format(self._mark_pattern).encode(), b"", self._data)
+            pattern = _COMMENT.format(self._separator_pattern).encode()
+            data, count = re.subn(pattern, b"", self._data)
             self._data = bytearray(data)
             self._log.exclude_lines("comment and footer lines", count)
         return cells
@@ -180,14 +181,14 @@ class TextFile:
         start, stop = layout.header_start, layout.data_start
         self.header = rows[start:stop]
         self._log.exclude_lines("lines above the data", sum(map(any, rows[:start])))
-        first, last = (self._find_line_start(line_counts[each]) for each in (start, stop))
-        repeat = b"\n" + self._data[first:last]
+        first, last = (self._find_line_start(line_counts[index]) for index in (start, stop))
+        header_bytes = b"\n" + self._data[first:last]
         del self._data[:last]
         # A search for one byte is far faster, and most data lack some letter of their header.
-        is_possible = self.header and all(byte in self._data for byte in set(repeat))
-        if is_possible and (count := self._data.count(repeat)):
+        may_repeat = self.header and all(byte in self._data for byte in set(header_bytes))
+        if may_repeat and (count := self._data.count(header_bytes)):
             self._log.exclude_lines("repeated headers", count)
-            self._data = self._data.replace(repeat, b"\n")
+            self._data = self._data.replace(header_bytes, b"\n")
         return layout
 
     def _remove_footer(self, layout: Layout) -> None:

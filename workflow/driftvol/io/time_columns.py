@@ -14,17 +14,17 @@ from driftvol.io.table import Table
 from driftvol.io.time_units import Times, convert_seconds, convert_to_seconds
 from driftvol.numerics.arrays import Array
 
-_CLOCK_NAME = "time|zeit|uhrzeit|hour"
-_CALENDAR_NAME = f"dat(e|um)|unix|epoch|{_CLOCK_NAME}"
+_TIME_OF_DAY_NAME = "time|zeit|uhrzeit|hour"
+_CALENDAR_NAME = f"dat(e|um)|unix|epoch|{_TIME_OF_DAY_NAME}"
 
 
-def list_time_columns(table: Table, taken: Collection[int | None], calendar: bool) -> list[int]:
+def list_time_columns(table: Table, assigned: Collection[int | None], calendar: bool) -> list[int]:
     """List the columns that may hold times, the named one first.
 
     Parameters
     ----------
     table : Table
-    taken : collection of int
+    assigned : collection of int
         Columns that have another role.
     calendar : bool
         Whether calendar times are expected, as for prices. Then a sorted first column of
@@ -33,14 +33,14 @@ def list_time_columns(table: Table, taken: Collection[int | None], calendar: boo
     name = table.options.time
     if name == "":
         return []
-    found = [] if name is None else [table.find_column(name)]
-    if set(found) & set(taken):
+    candidates = [] if name is None else [table.find_column(name)]
+    if set(candidates) & set(assigned):
         raise InputError(f"the column {name!r} cannot be the time and also a value or a label")
     for index in table.index_columns + table.columns[: cells.MAX_TYPED_COLUMNS]:
-        is_copy = any(table.frame[index].equals(table.frame[each]) for each in found)
-        if index not in taken and not is_copy and _is_time_candidate(table, index, calendar):
-            found.append(index)
-    return found
+        is_copy = any(table.frame[index].equals(table.frame[other]) for other in candidates)
+        if index not in assigned and not is_copy and _is_time_candidate(table, index, calendar):
+            candidates.append(index)
+    return candidates
 
 
 def read_times(
@@ -60,21 +60,21 @@ def read_times(
         return None, []
     kinds = {index: _classify_times(table, index) for index in candidates if len(candidates) > 1}
     dates = [index for index, kind in kinds.items() if kind == "M"]
-    clocks = [index for index, kind in kinds.items() if _is_clock(table, index, kind, dates)]
+    clocks = [index for index, kind in kinds.items() if _is_time_of_day(table, index, kind, dates)]
     clocks = [index for index in clocks if calendar or kinds[index] == "m"]
-    main = candidates[0]
+    primary = candidates[0]
     if table.options.time is None and kinds:
-        others = dates if calendar and dates else [each for each in kinds if each not in clocks]
-        main = _choose_column(table, others, dates, has_dt)
-    if main in dates + clocks and clocks:
-        date, clock = (main if main in each else each[0] for each in (dates, clocks))
+        choices = dates if calendar and dates else [index for index in kinds if index not in clocks]
+        primary = _choose_column(table, choices, dates, has_dt)
+    if primary in dates + clocks and clocks:
+        date, clock = (primary if primary in group else group[0] for group in (dates, clocks))
         days = parse_times(table[date], table.options).get_local()
         if np.all((days == days.astype("datetime64[D]")) | np.isnat(days)):
-            return Times(days + _read_clock(table, clock, kinds[clock])), [date, clock]
+            return Times(days + _read_time_of_day(table, clock, kinds[clock])), [date, clock]
     options = table.options
-    if table.decimal_mark == "," and "," in "".join(table[main].head(cells.SAMPLE_SIZE)):
+    if table.decimal_mark == "," and "," in "".join(table[primary].head(cells.SAMPLE_SIZE)):
         options = replace(options, decimal=options.decimal or ",")
-    return parse_times(table[main], options, calendar), [main]
+    return parse_times(table[primary], options, calendar), [primary]
 
 
 def _is_time_candidate(table: Table, index: int, calendar: bool) -> bool:
@@ -94,7 +94,7 @@ def _is_time_candidate(table: Table, index: int, calendar: bool) -> bool:
 
 
 def _classify_times(table: Table, index: int) -> str:
-    """Return `Times.kind` for the first cells. Errors are left to the reading of all of them."""
+    """Return `Times.kind` for the first cells. Errors surface when all cells are parsed."""
     options = replace(table.options, date_format=None)
     try:
         return parse_times(table[index].head(cells.SAMPLE_SIZE), options).kind
@@ -104,18 +104,18 @@ def _classify_times(table: Table, index: int) -> str:
         return "f" if table.get_type(index) == "number" else "M"
 
 
-def _is_clock(table: Table, index: int, kind: str, dates: list[int]) -> bool:
-    """Tell whether a column holds the times of day that go with one of the `dates`."""
+def _is_time_of_day(table: Table, index: int, kind: str, dates: list[int]) -> bool:
+    """Return whether a column holds the times of day that go with one of the `dates`."""
     name = cells.normalise_name(table.get_name(index))
     if not dates or kind == "M":
         return False
     if kind == "f":
         is_repeated = table[dates[0]].head(cells.SAMPLE_SIZE).duplicated().any()
-        return bool(re.fullmatch(_CLOCK_NAME, name) and is_repeated)
-    return bool(re.search(_CLOCK_NAME, name)) or index - 1 in dates or index + 1 in dates
+        return bool(re.fullmatch(_TIME_OF_DAY_NAME, name) and is_repeated)
+    return bool(re.search(_TIME_OF_DAY_NAME, name)) or index - 1 in dates or index + 1 in dates
 
 
-def _read_clock(table: Table, index: int, kind: str) -> Array:
+def _read_time_of_day(table: Table, index: int, kind: str) -> Array:
     """Read times of day. Numbers are HH, HHMM or HHMMSS, whichever their maximum needs."""
     options = replace(table.options, date_format="number" if kind == "f" else None)
     values = parse_times(table[index], options).values
@@ -134,13 +134,14 @@ def _choose_column(table: Table, candidates: list[int], dates: list[int], has_dt
     first = candidates[0]
     if len(candidates) == 1 or (first in table.index_columns and first in dates):
         return first
-    frames = [each for each in candidates if "frame" in cells.normalise_name(table.get_name(each))]
+    names = {index: cells.normalise_name(table.get_name(index)) for index in candidates}
+    frames = [index for index, name in names.items() if "frame" in name]
     if len(frames) == 1 and len(candidates) == 2:
-        return next(each for each in candidates if (each in frames) == has_dt)
+        return next(index for index in candidates if (index in frames) == has_dt)
     if candidates == dates:
-        own, *others = (parse_times(table[each], table.options).values for each in candidates)
-        offsets = [convert_to_seconds(each - own) for each in others]
-        if all(np.fmax.reduce(each) - np.fmin.reduce(each) <= 1 for each in offsets):
+        times = [parse_times(table[index], table.options).values for index in candidates]
+        offsets = [convert_to_seconds(other - times[0]) for other in times[1:]]
+        if all(np.fmax.reduce(offset) - np.fmin.reduce(offset) <= 1 for offset in offsets):
             return first
-    names = cells.format_names(map(table.get_name, candidates))
-    raise InputError(f"choose one of the columns {names} with {format_option('time')}")
+    choices = cells.format_names(map(table.get_name, candidates))
+    raise InputError(f"choose one of the columns {choices} with {format_option('time')}")

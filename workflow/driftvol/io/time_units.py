@@ -12,7 +12,7 @@ from driftvol.io.options import SECONDS_PER_UNIT
 from driftvol.numerics.arrays import Array, as_positive_number
 
 UNIT_TOLERANCE = 1.05  # a step of 59 s counts as a minute; chosen during development
-STEP_SAMPLE_SIZE = 100_000  # steps whose median is reported as the usual one
+STEP_SAMPLE_SIZE = 100_000  # steps whose median is reported
 MAX_SECONDS = 1e12  # within the range of datetime64[us]
 _SECOND = np.timedelta64(1, "s")
 
@@ -91,13 +91,13 @@ def format_time_range(times: Array) -> tuple[Any, Any]:
     if ends.dtype.kind == "M":
         first, last = np.datetime_as_string(ends, unit="auto").tolist()
     elif ends.dtype.kind == "m":
-        first, last = (f"{each:g} s" for each in ends / _SECOND)
+        first, last = (f"{seconds:g} s" for seconds in ends / _SECOND)
     else:
         first, last = ends.tolist()
     return first, last
 
 
-def compute_usual_step(steps: float | Array) -> float:
+def compute_median_step(steps: float | Array) -> float:
     """Return the median of the first positive `steps`, or 1 if there are none."""
     sample = np.ravel(steps)[:STEP_SAMPLE_SIZE]
     return float(np.median(sample[sample > 0])) if np.any(sample > 0) else 1.0
@@ -115,7 +115,7 @@ def scale_steps(
     in_seconds : bool
     dt : float or duration, optional
     unit : str, optional
-        The user's choice. By default, that nearest the usual step.
+        The user's choice. By default, the one nearest the median step.
     plain_unit : str
     """
     if dt is not None:
@@ -125,5 +125,5 @@ def scale_steps(
         steps, plain_unit = steps * dt, "unit of dt"
     if not in_seconds:
         return steps, unit or plain_unit
-    unit = unit or choose_unit(compute_usual_step(steps))
+    unit = unit or choose_unit(compute_median_step(steps))
     return steps / SECONDS_PER_UNIT[unit], unit

@@ -10,13 +10,13 @@ import pandas as pd
 from driftvol.datasets.preprocessing_log import PreprocessingLog
 from driftvol.datasets.trajectories import Trajectories
 from driftvol.errors import InputError, format_option
-from driftvol.io.cells import MISSING, encode_labels
+from driftvol.io.cells import MISSING_CODES, encode_labels
 from driftvol.io.options import TrackOptions, as_list
 from driftvol.io.table import Table, open_table
 from driftvol.io.time_columns import list_time_columns, read_times
 from driftvol.io.time_units import (
     Times,
-    compute_usual_step,
+    compute_median_step,
     convert_to_seconds,
     format_time_range,
     scale_steps,
@@ -26,7 +26,7 @@ from driftvol.numerics.arrays import Array, find_missing_rows
 from driftvol.progress import show_progress
 
 MAX_GROUPS = 24  # the documented limit: three cycles of the figure's palette
-MAX_CONFLICT_SHARE = 0.2  # of times with several values; above it paths are mixed (a convention)
+MAX_CONFLICT_FRACTION = 0.2  # of times with several values; above it paths are mixed (a convention)
 MIN_MIXED_CONFLICTS = 5  # such times, if most of one path's, likewise (chosen during development)
 MAX_TIME_COLUMNS = 2  # frames and times, or dates and times; more are a header like "day 1"
 
@@ -51,26 +51,26 @@ def read_tracks(
     value_name : str
     time_unit : str
     """
-    table = open_table(data, options, _list_requested(options), log)
+    table = open_table(data, options, _list_requested_names(options), log)
     value_columns = [table.find_column(name) for name in _list_value_names(options)]
     path_columns = [] if options.path in (None, "") else [table.find_column(options.path)]
-    if len(set(taken := value_columns + path_columns)) < len(taken):
-        raise InputError("one column cannot be both the path and a value, or two of the values")
-    candidates = _list_time_candidates(table, taken, options)
+    if len(set(assigned := value_columns + path_columns)) < len(assigned):
+        raise InputError(f"value {options.value!r} and path {options.path!r} repeat a column")
+    candidates = _list_time_candidates(table, assigned, options)
     # Unless the roles are all named, any other column may hold positions or labels.
-    table.load_columns(taken + candidates if value_columns and path_columns else table.columns)
+    table.load_columns(assigned + candidates if value_columns and path_columns else table.columns)
     times, time_columns = read_times(table, candidates, calendar=False, has_dt=dt is not None)
-    unused = [index for index in table.columns if index not in taken + candidates]
+    unused = [index for index in table.columns if index not in assigned + candidates]
     if not (value_columns or options.paths_in) and len(unused) <= 2:
-        filled = [index for index in unused if table.headers[index] or table.get_type(index)]
-        value_columns = filled if len(filled) == 1 else []  # the other is a trailing separator
+        nonempty = [index for index in unused if table.headers[index] or table.get_type(index)]
+        value_columns = nonempty if len(nonempty) == 1 else []  # the other is a trailing separator
 
     if value_columns:
         if times is None and dt is None and options.time is None and not path_columns:
             times, time_columns = read_float_index(table)
-        used = value_columns + candidates + time_columns
+        role_columns = value_columns + candidates + time_columns
         table.release_cells(set(time_columns) - set(value_columns))
-        path, labels = _encode_paths(table, path_columns, used, options)
+        path, labels = _encode_paths(table, path_columns, role_columns, options)
         table.release_cells(path_columns)
         states = np.column_stack([table.read_numbers(index) for index in value_columns])
         is_named = table.has_header or len(table.columns) > 1
@@ -94,7 +94,7 @@ def read_tracks(
     steps, unit = scale_steps(steps, bool(times and times.kind != "f"), dt, options.time_unit, unit)
     time_range = format_time_range(times.values) if times else (None, None)
     rows_used = np.count_nonzero(~np.isnan(states[:, 0]))
-    log.describe_reading(names, rows_used, time_range, compute_usual_step(steps), unit)
+    log.describe_reading(names, rows_used, time_range, compute_median_step(steps), unit)
     return Trajectories(states, path, steps), value_name, unit
 
 
@@ -103,7 +103,7 @@ def split_groups(
 ) -> Iterator[tuple[str, Table]]:
     """Yield each label of the column `group` with its rows: whole numbers first, by value."""
     with show_progress("Reading the table"):
-        table = open_table(data, options, [group, *_list_requested(options)], log)
+        table = open_table(data, options, [group, *_list_requested_names(options)], log)
         column = table.find_column(group)
         table.load_columns(table.columns)
     codes, labels = encode_labels(table[column], options)
@@ -113,13 +113,13 @@ def split_groups(
     log.rows_read += len(codes)
     log.select_rows(codes >= 0, "rows without a group")
     log.describe_reading({"group": [name]}, np.count_nonzero(codes >= 0))
-    others = replace(
+    ungrouped = replace(
         table,
-        columns=[each for each in table.columns if each != column],
-        index_columns=[each for each in table.index_columns if each != column],
+        columns=[index for index in table.columns if index != column],
+        index_columns=[index for index in table.index_columns if index != column],
     )
-    for label in sorted(labels, key=lambda each: (len(each) if each.isdigit() else np.inf, each)):
-        yield label, replace(others, frame=table.frame[codes == labels.index(label)])
+    for label in sorted(labels, key=lambda text: (len(text) if text.isdigit() else np.inf, text)):
+        yield label, replace(ungrouped, frame=table.frame[codes == labels.index(label)])
 
 
 def _list_value_names(options: TrackOptions) -> list[Hashable]:
@@ -127,12 +127,12 @@ def _list_value_names(options: TrackOptions) -> list[Hashable]:
     return [options.value] if isinstance(options.value, tuple) else as_list(options.value)
 
 
-def _list_requested(options: TrackOptions) -> list[Hashable]:
+def _list_requested_names(options: TrackOptions) -> list[Hashable]:
     return [options.path, options.time, *_list_value_names(options)]
 
 
-def _list_time_candidates(table: Table, taken: list[int], options: TrackOptions) -> list[int]:
-    candidates = list_time_columns(table, taken, calendar=False)
+def _list_time_candidates(table: Table, assigned: list[int], options: TrackOptions) -> list[int]:
+    candidates = list_time_columns(table, assigned, calendar=False)
     if options.value is not None or options.time is not None:
         return candidates
     if options.paths_in == "rows":
@@ -143,7 +143,7 @@ def _list_time_candidates(table: Table, taken: list[int], options: TrackOptions)
 
 
 def _encode_paths(
-    table: Table, path_columns: list[int], used: list[int], options: TrackOptions
+    table: Table, path_columns: list[int], assigned: list[int], options: TrackOptions
 ) -> tuple[Array, list[str]]:
     """Return each row's path index, -1 if it has none, and the paths' labels."""
     for index in path_columns:
@@ -155,20 +155,16 @@ def _encode_paths(
         _reject_misspelt_labels(codes, labels)
         return codes, labels
     for index in table.index_columns + table.columns if options.path is None else ():
-        if index not in used:
+        if index not in assigned:
             codes, labels = encode_labels(table[index], options)
             count = len(labels)
-            is_cyclic = 1 < count <= len(codes) / 2 and np.array_equal(
-                codes[count:], codes[:-count]
-            )
-            is_level = index in table.index_columns and 1 < count <= len(codes) / 2
-            if (
-                is_cyclic
-                or is_level
-                or (count > 1 and np.mean(np.diff(codes[codes >= 0]) == 0) > 0.5)
-            ):
+            is_repeated = 1 < count <= len(codes) / 2
+            is_cyclic = is_repeated and np.array_equal(codes[count:], codes[:-count])
+            is_level = is_repeated and index in table.index_columns
+            has_runs = count > 1 and np.mean(np.diff(codes[codes >= 0]) == 0) > 0.5
+            if is_cyclic or is_level or has_runs:
                 raise InputError(
-                    f"column {table.get_name(index)!r} looks like names of paths: give the paths' "
+                    f"column {table.get_name(index)!r} looks like names of paths: pass the paths' "
                     f"column as {format_option('path')}, or '' there if all rows are one path"
                 )
     return np.zeros(len(table), dtype=np.int32), []
@@ -183,7 +179,7 @@ def _reject_misspelt_labels(codes: Array, labels: list[str]) -> None:
         if is_variant.any() and counts[is_variant].max() == 1:
             raise InputError(
                 f"the path {counts.index[is_variant][0]!r} has one row and is spelt almost like "
-                f"another: correct it, or leave it out with {format_option('missing')}"
+                f"another: correct it, or exclude it with {format_option('missing')}"
             )
 
 
@@ -198,7 +194,7 @@ def _sort_observations(
         if len(labels) < 1 + np.count_nonzero(np.diff(path[rows])) < len(path) / 2 and labels:
             raise InputError(
                 "a path's label recurs in separate blocks of rows, which may be different paths: "
-                f"give {format_option('time')} or {format_option('group')}"
+                f"pass {format_option('time')} or {format_option('group')}"
             )
         order = np.argsort(path[rows], kind="stable")
         return states[rows][order], path[rows][order], 1.0
@@ -225,16 +221,16 @@ def _sort_observations(
 def _reject_mixed_paths(conflicts: Array, path: Array, labels: list[str]) -> None:
     counts = np.bincount(path, conflicts)
     is_mixed = (counts >= MIN_MIXED_CONFLICTS) & (counts > np.bincount(path) / 2)
-    if conflicts.mean() > MAX_CONFLICT_SHARE:
+    if conflicts.mean() > MAX_CONFLICT_FRACTION:
         raise InputError(
             f"{conflicts.mean():.0%} of the times occur twice in a path with different values, so "
             f"the time step is not positive: check {format_option('path')} and "
             f"{format_option('time')}"
         )
     for code in np.flatnonzero(counts) if labels else ():
-        if is_mixed[code] or labels[code] in MISSING:
+        if is_mixed[code] or labels[code] in MISSING_CODES:
             raise InputError(
                 f"the path {labels[code]!r} has several values at {counts[code]:.0f} times: if "
-                f"that label marks rows without a path, give it as {format_option('missing')}; "
+                f"that label marks rows without a path, pass it as {format_option('missing')}; "
                 f"if paths share it, see {format_option('group')}"
             )

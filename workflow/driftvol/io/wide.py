@@ -17,8 +17,8 @@ from driftvol.numerics.arrays import Array, require_within_limit
 
 # The thresholds were chosen during development.
 MAX_SCALE_RATIO = 20  # between the mean steps of two columns of one quantity
-MIN_REPEATED_SHARE = 0.7  # of equal steps, in a column of labels or times
-MIN_ALIKE_SHARE = 0.75  # of columns alike in name or type, beside which the others are unlike
+MIN_REPEATED_FRACTION = 0.7  # of equal steps, in a column of labels or times
+MIN_HOMOGENEOUS_FRACTION = 0.75  # of columns with a similar name or type; the rest are outliers
 MIN_PATTERN_STEPS = 6  # fewer are all whole or all positive by chance too often
 TYPE_SAMPLE_SIZE = 20  # evenly spaced rows, in which a column of text has some text
 MAX_COUNTER_JITTER = 0.05  # of the step, in a column of rounded times
@@ -67,19 +67,19 @@ def read_wide_table(
     paths_in = options.paths_in or ("columns" if times else detect_orientation(matrix))
     if not options.paths_in and (
         not paths_in
-        or any(1 < each.nunique() < each.count() for each in labels)
-        or _has_unlike_names(names, paths_in)
-        or _has_unlike_columns(matrix, paths_in)
+        or any(1 < column.nunique() < column.count() for column in labels)
+        or _has_heterogeneous_names(names, paths_in)
+        or _has_heterogeneous_columns(matrix, paths_in)
     ):
         raise InputError(
             f"the columns are {table.describe_columns()}: for a long table or one series, name "
-            f"the positions with {format_option('value')}; for a wide one, give rows or "
+            f"the positions with {format_option('value')}; for a wide one, pass rows or "
             f"columns as {format_option('paths_in')}"
         )
     log.notes.append(f"Each of the table's {paths_in} was read as one path.")
     if paths_in == "rows":
         if times:
-            raise InputError("a column of times needs the paths in columns")
+            raise InputError(f"a time column needs columns as {format_option('paths_in')}")
         has_times = table.has_header and options.time != ""
         return matrix, _parse_header_times(names, options) if has_times else None, columns
     if not times and counter and options.time != "" and np.all(_list_steps(counter.values) > 0):
@@ -107,7 +107,7 @@ def _read_matrix(
         cells = pd.Series(frame.to_numpy(float, na_value=np.nan).ravel("F"))
     else:
         # As one column, which is faster and lets all the cells determine the decimal mark.
-        parts = [each for _, each in frame.items()]
+        parts = [column for _, column in frame.items()]
         cells = pd.concat(parts, ignore_index=True, sort=False).astype("str")
         is_text = _find_text_columns(cells, len(table), table.options)
         cells = cells[~is_text.repeat(len(table))] if is_text.any() else cells
@@ -129,7 +129,7 @@ def _read_matrix(
 
 
 def _find_text_columns(cells: pd.Series, row_count: int, options: TableOptions) -> Array:
-    """Mark the columns that are mostly text, and a first one of both text and whole numbers.
+    """Mask the columns that are mostly text, and a first one of both text and whole numbers.
 
     `cells` are in column order. A later column is read in full only if a sample is not all numbers.
     """
@@ -156,43 +156,44 @@ def _list_steps(values: Array) -> Array:
 
 
 def _is_counter(matrix: Array) -> bool:
-    """Tell whether the first column increases evenly, or in a way that the others do not."""
+    """Return whether the first column increases evenly, or in a way that the others do not."""
     steps = _list_steps(matrix[:, 0])
     if len(steps) < 2 or steps.min() <= 0:
         return False
     is_integral = not np.any(steps % 1) and np.any(matrix[:, 1] % 1 > 0)
     decreases = np.any(np.diff(matrix[:SAMPLE_SIZE, 1:], axis=0) < 0, axis=0)
-    is_alone = len(steps) >= MIN_COMPARED_ROWS and decreases.all()
-    return bool(np.ptp(steps) < MAX_COUNTER_JITTER * steps[0] or is_integral or is_alone)
+    is_only_increasing = len(steps) >= MIN_COMPARED_ROWS and decreases.all()
+    return bool(np.ptp(steps) < MAX_COUNTER_JITTER * steps[0] or is_integral or is_only_increasing)
 
 
-def _has_unlike_names(names: list[str], paths_in: str) -> bool:
-    """Tell whether the columns are named for labels, statistics or different quantities."""
+def _has_heterogeneous_names(names: list[str], paths_in: str) -> bool:
+    """Return whether the columns are named for labels, statistics or different quantities."""
     words = list(map(normalise_name, names))
-    if any(re.fullmatch(f"{_LABEL_NAME}|{_STATISTIC_NAME}", each) for each in words):
+    if any(re.fullmatch(f"{_LABEL_NAME}|{_STATISTIC_NAME}", word) for word in words):
         return True
     if paths_in == "columns":
-        axes = {axis for each in words for axis in re.findall(_AXIS_NAME, each)}
-        numbered = np.mean([bool(re.search(r"\d", each)) for each in words])
-        return len(axes) > 1 or bool(MIN_ALIKE_SHARE <= numbered < 1)
-    stems = {re.sub(r"[-\d.,]+(e[-+]\d+)?", "", each) for each in words}
+        axes = {axis for word in words for axis in re.findall(_AXIS_NAME, word)}
+        numbered = np.mean([bool(re.search(r"\d", word)) for word in words])
+        return len(axes) > 1 or bool(MIN_HOMOGENEOUS_FRACTION <= numbered < 1)
+    stems = {re.sub(r"[-\d.,]+(e[-+]\d+)?", "", word) for word in words}
     return len(stems) > 1 and any(classify_cell(name) != "date" for name in names)
 
 
-def _has_unlike_columns(matrix: Array, paths_in: str) -> bool:
-    """Tell whether a column holds labels or times, or is on another scale than the rest."""
+def _has_heterogeneous_columns(matrix: Array, paths_in: str) -> bool:
+    """Return whether a column holds labels or times, or is on another scale than the rest."""
     sample = pd.DataFrame(matrix[:SAMPLE_SIZE, :SAMPLE_SIZE])
     sizes = sample.diff(axis=int(paths_in == "rows")).abs()
     scales = sizes.mean()[(sizes.count() >= MIN_COMPARED_ROWS // 2) & (sizes.max() > 0)]
     steps = sample.diff()
     low, high, counts = steps.min(), steps.max(), steps.count()
     repeats = (steps - steps.median()).abs().lt(1e-9 * (high - low)).sum()  # equal up to rounding
-    is_patterned = (repeats > MIN_REPEATED_SHARE * counts) | (high - low < MAX_COUNTER_JITTER * low)
+    is_patterned = repeats > MIN_REPEATED_FRACTION * counts
+    is_patterned |= high - low < MAX_COUNTER_JITTER * low
     is_patterned &= counts >= MIN_COMPARED_ROWS - 1
     # Whole numbers among fractions, or one increasing column among fluctuating ones.
     is_varying = (counts >= MIN_PATTERN_STEPS) & ((low != 0) | (high != 0))
     is_integral = ~(sample % 1 > 0).any()
-    is_patterned |= is_varying & is_integral & (is_integral.mean() < 1 - MIN_ALIKE_SHARE)
+    is_patterned |= is_varying & is_integral & (is_integral.mean() < 1 - MIN_HOMOGENEOUS_FRACTION)
     is_patterned[0] |= is_varying[0] and low[0] > 0 and np.all(low[1:] < 0)
     return bool(is_patterned.any() or scales.max() > MAX_SCALE_RATIO * scales.min())
 

@@ -50,10 +50,10 @@ class DriftModel:
         states[0] = state = np.full(paths, float(self.start))
         drift, diffusion = self.drift, self.diffusion
         # Draw the noise of many steps at once: with few paths, call overhead dominates.
-        for part in iter_chunks(steps, max(CHUNK_SIZE // (substeps * paths), 1)):
-            shocks = rng.standard_normal((part.stop - part.start, substeps, paths))
+        for chunk in iter_chunks(steps, max(CHUNK_SIZE // (substeps * paths), 1)):
+            shocks = rng.standard_normal((chunk.stop - chunk.start, substeps, paths))
             shocks *= substep_dt**0.5
-            for step, row in enumerate(states[1:][part]):
+            for step, row in enumerate(states[1:][chunk]):
                 for shock in shocks[step]:
                     shock *= diffusion(state)
                     state = np.add(state + drift(state) * substep_dt, shock, out=row)
@@ -76,7 +76,7 @@ KINK = DriftModel(
 )
 STEP = DriftModel("step", lambda x: -0.2 * x - 0.4 * np.tanh(15 * (x - 0.5)), lambda x: 0.25)
 
-# Where they are not smooth: the kink, and the middle and shoulders of the step.
+# The non-smooth states: the kink, and the centre and edges of the step.
 FEATURE_STATES = {"kink": (0.6,), "step": (0.45, 0.5, 0.55)}
 
 # Smooth, with several scales.

@@ -1,4 +1,4 @@
-"""Vector diffusions dX = b(X) dt + s(X) dW, and oscillators of which only the position is seen."""
+"""Vector diffusions dX = b(X) dt + s(X) dW, and oscillators with only the position observed."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -46,15 +46,15 @@ class FieldModel:
         ndarray, shape (paths, steps + 1, d)
             For order 2, the position and the velocity.
         """
-        substep_dt, fitted = dt / substeps, slice(self.order - 1, None)
+        substep_dt, noisy = dt / substeps, slice(self.order - 1, None)
         state = rng.normal(self.start, self.spread, (paths, len(self.start)))
         states = np.empty((paths, steps + 1, len(self.start)))
         states[:, 0] = state
         for step in range(1, steps + 1):
-            for shock in rng.normal(0, substep_dt**0.5, (substeps, *state[:, fitted].shape)):
+            for shock in rng.normal(0, substep_dt**0.5, (substeps, *state[:, noisy].shape)):
                 if self.order == 2:
                     state[:, 0] += state[:, 1] * (substep_dt / 2)
-                state[:, fitted] += self.drift(state) * substep_dt + self.diffusion(state) * shock
+                state[:, noisy] += self.drift(state) * substep_dt + self.diffusion(state) * shock
                 if self.order == 2:
                     state[:, 0] += state[:, 1] * (substep_dt / 2)
             states[:, step] = state

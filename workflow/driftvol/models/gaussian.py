@@ -13,7 +13,7 @@ MAX_CONDITION_NUMBER = 1e3  # of a basis: a covariance in it then loses at most 
 
 
 def simulate_standard_ou(
-    rng: np.random.Generator, rate: float, points: int, dt: float, count: int
+    rng: np.random.Generator, rate: float, point_count: int, dt: float, path_count: int
 ) -> Array:
     """Simulate independent paths with unit variance and autocorrelation exp(-rate t).
 
@@ -22,18 +22,18 @@ def simulate_standard_ou(
     rng : numpy.random.Generator
     rate : float
         The rate of mean reversion.
-    points : int
+    point_count : int
         The number of time points, `dt` apart.
     dt : float
-    count : int
+    path_count : int
         The number of paths.
 
     Returns
     -------
-    ndarray, shape (count, points)
+    ndarray, shape (path_count, point_count)
     """
     decay = np.exp(-rate * dt)
-    shocks = rng.standard_normal((count, points))
+    shocks = rng.standard_normal((path_count, point_count))
     shocks[:, 1:] *= np.sqrt(1 - decay**2)
     return np.stack([solve_linear_recursion(decay, row) for row in shocks])
 
@@ -72,9 +72,10 @@ class VectorOU:
         self._reversion, self.covariance = a, solve_continuous_lyapunov(a, -b @ b.T)
         if np.linalg.matrix_rank(self.covariance) < len(a):
             raise InputError("loading gives a singular stationary covariance, and so no density")
-        # Any basis gives the right law. The eigenbasis gives the samples of the reference results.
-        usable = not eigenvectors.imag.any() and np.linalg.cond(eigenvectors) < MAX_CONDITION_NUMBER
-        self._basis = eigenvectors.real if usable else np.eye(len(a))
+        # Any basis gives the same law. The eigenbasis gives the samples of the reference results.
+        is_real = not eigenvectors.imag.any()
+        is_usable = is_real and np.linalg.cond(eigenvectors) < MAX_CONDITION_NUMBER
+        self._basis = eigenvectors.real if is_usable else np.eye(len(a))
 
     def simulate_path(self, rng: np.random.Generator, points: int, dt: float) -> Array:
         """Simulate one stationary path at time step `dt`, shape (d, points)."""

@@ -1,4 +1,4 @@
-"""Single assets with what real daily returns show: leverage, fat tails, jumps and stale prices."""
+"""Single assets with stylised facts of daily returns: leverage, fat tails, jumps, stale prices."""
 
 import math
 from collections.abc import Callable
@@ -12,7 +12,7 @@ from driftvol.numerics.recursion import solve_linear_recursion
 
 # Conventions of these models, near the estimates for stock indices. A step is one day.
 LOG_VARIANCE_DEVIATION, PERSISTENCE = 0.9, 0.98
-HESTON_FACTOR_COUNT, HESTON_SUBSTEP_COUNT = 3, 10  # V is a sum of so many squared OU processes
+HESTON_FACTOR_COUNT, HESTON_SUBSTEP_COUNT = 3, 10  # V is a sum of this many squared OU processes
 HURST_EXPONENT = 0.9
 REGIME_LEVELS, REGIME_WEIGHTS = np.array([-0.6, 1.2]), np.array([2, 1]) / 3
 REGIME_DEVIATION, REGIME_PERSISTENCE, REGIME_REDRAW_PROBABILITY = 0.3, 0.9, 0.025
@@ -61,18 +61,18 @@ class MarketModel:
 
         `substeps` and `correlation` have no effect.
         """
-        variance, drivers = self.process(rng, size)
-        own = math.sqrt(1 - self.leverage**2) * rng.standard_normal(size)
-        shocks = self.leverage * drivers + own
+        variance, variance_shocks = self.process(rng, size)
+        independent_shocks = math.sqrt(1 - self.leverage**2) * rng.standard_normal(size)
+        shocks = self.leverage * variance_shocks + independent_shocks
         if self.degrees is not None:
             shocks *= np.sqrt((self.degrees - 2) / rng.chisquare(self.degrees, size))
         returns = np.sqrt(variance) * shocks
         is_jump = rng.random(size) < self.jump_probability
         returns[is_jump] += self.jump_size * rng.standard_normal(np.count_nonzero(is_jump))
         if self.stale_probability:
-            fresh = np.flatnonzero(rng.random(size) >= self.stale_probability)
-            prices, returns = np.cumsum(returns)[fresh], np.zeros(size)
-            returns[fresh] = np.diff(prices, prepend=0)
+            update_steps = np.flatnonzero(rng.random(size) >= self.stale_probability)
+            prices, returns = np.cumsum(returns)[update_steps], np.zeros(size)
+            returns[update_steps] = np.diff(prices, prepend=0)
         return math.sqrt(dt) * returns[:, None], variance[:, None]
 
 
@@ -95,13 +95,13 @@ def _simulate_heston(rng: np.random.Generator, size: int) -> tuple[Array, Array]
     paths = simulate_standard_ou(
         rng, rate, size * HESTON_SUBSTEP_COUNT + 1, step, HESTON_FACTOR_COUNT
     )
-    before, decay = paths[:, :-1], math.exp(-rate * step)
-    innovations = (paths[:, 1:] - decay * before) / math.sqrt(1 - decay**2)
-    squares, moves = (
-        np.sum(before * each, axis=0).reshape(size, -1).sum(axis=1)
-        for each in (before, innovations)
+    starts, decay = paths[:, :-1], math.exp(-rate * step)
+    innovations = (paths[:, 1:] - decay * starts) / math.sqrt(1 - decay**2)
+    squares, increments = (
+        np.sum(starts * factor, axis=0).reshape(size, -1).sum(axis=1)
+        for factor in (starts, innovations)
     )
-    return squares * step / HESTON_FACTOR_COUNT, moves / np.sqrt(squares)
+    return squares * step / HESTON_FACTOR_COUNT, increments / np.sqrt(squares)
 
 
 def _simulate_long_memory(rng: np.random.Generator, size: int) -> tuple[Array, Array]:
@@ -115,8 +115,8 @@ def _simulate_long_memory(rng: np.random.Generator, size: int) -> tuple[Array, A
 
 def _simulate_regimes(rng: np.random.Generator, size: int) -> tuple[Array, Array]:
     path, innovations = _simulate_autoregression(rng, size, REGIME_PERSISTENCE)
-    spells = np.cumsum(rng.random(size) < REGIME_REDRAW_PROBABILITY)
-    levels = rng.choice(REGIME_LEVELS, spells[-1] + 1, p=REGIME_WEIGHTS)[spells]
+    segment_indices = np.cumsum(rng.random(size) < REGIME_REDRAW_PROBABILITY)
+    levels = rng.choice(REGIME_LEVELS, segment_indices[-1] + 1, p=REGIME_WEIGHTS)[segment_indices]
     return np.exp(levels + REGIME_DEVIATION * path), innovations
 
 

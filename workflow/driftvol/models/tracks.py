@@ -10,7 +10,7 @@ from driftvol.numerics.arrays import Array
 
 @dataclass(frozen=True)
 class ImmigrationDeathModel:
-    """Counts that rise by one at `arrival_rate`, and of which each leaves at rate 1."""
+    """Counts with arrivals at `arrival_rate`, and departures at rate 1 per individual."""
 
     name: str
     arrival_rate: float = 3.0
@@ -37,7 +37,7 @@ class ImmigrationDeathModel:
 
 @dataclass(frozen=True)
 class StudentStepModel(DriftModel):
-    """Euler steps with unit-variance Student-t shocks, which no diffusion has."""
+    """Euler steps with unit-variance Student-t shocks, so not a diffusion."""
 
     degrees_of_freedom: float = 5.0
 

@@ -14,7 +14,7 @@ from driftvol.models.gaussian import VectorOU, evaluate_normal_density, simulate
 from driftvol.numerics.arrays import Array, as_positive
 
 # A CIR process is a sum of 2 * shape squared OU processes. Beyond this many, chosen during
-# development, drawing each transition in turn is no slower.
+# development, sampling the transitions sequentially is no slower.
 MAX_OU_COUNT = 40
 
 
@@ -165,7 +165,7 @@ def _simulate_cir_path(rng: np.random.Generator, points: int, dt: float, shape: 
 def _simulate_cir(
     rng: np.random.Generator, points: int, dt: float, shape: ArrayLike = _CIR_SHAPE
 ) -> Array:
-    return np.stack([_simulate_cir_path(rng, points, dt, each) for each in _expand_shapes(shape)])
+    return np.stack([_simulate_cir_path(rng, points, dt, rho) for rho in _expand_shapes(shape)])
 
 
 def _evaluate_cir_density(u1: Array, u2: Array, shape: ArrayLike = _CIR_SHAPE) -> Array:
