@@ -21,16 +21,16 @@ include: "workflow/rules/theory.smk"
 
 onstart:
     select_status_command()
-    require_whole_array()
+    require_array_within_job_limit()
 
 
 onsuccess:
-    remove_obsolete()
+    remove_obsolete_results()
 
 
 rule all:
     default_target: True
     input:
         RESULTS,
-        # Named here too, or results from another config could pass for up to date.
-        request_summaries(KINDS),
+        # Without this input, results from another config could count as up to date.
+        create_summary_input(KINDS),

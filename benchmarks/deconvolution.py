@@ -38,11 +38,11 @@ def benchmark_kernels() -> Rows:
         fit = partial(driftvol.fit_drift, paths, dt=0.1, method="nw-loocv", bandwidth=candidates)
         baselines = {
             "the Gaussian kernel": fit,
-            "the direct formula": partial(_cross_validate_directly, steps, candidates),
+            "the direct formula": partial(_compute_loocv_directly, steps, candidates),
         }
         task = partial(fit, kernel="epanechnikov")
         yield from compare_tasks(f"LOO-CV, Epanechnikov, {count} paths", task, baselines)
 
 
-def _cross_validate_directly(steps: object, candidates: np.ndarray) -> list[float]:
+def _compute_loocv_directly(steps: object, candidates: np.ndarray) -> list[float]:
     return [direct_drift.compute_loocv(steps, h) for h in candidates]

@@ -11,7 +11,7 @@ from driftvol import fit_drift
 from driftvol.api.drift.fit import DriftFit
 from driftvol.datasets.trajectories import Trajectories
 from driftvol.registry import ESTIMATORS
-from driftvol.study.peers.drift import fit_sfi_polynomial
+from driftvol.study.peers.sfi import fit_sfi_polynomial
 from measure import Rows, Task, compare_tasks
 
 METHODS = ("gp", "nw-loocv", "nw-pco")
@@ -38,7 +38,10 @@ def create_peer_task(name: str, paths: np.ndarray, dt: float) -> Task:
 
 def _create_kernel_tasks(paths: np.ndarray) -> list[Task]:
     candidates = paths.std() * np.linspace(0.03, 0.3, 10)
-    return [partial(fit_drift, paths, 0.1, method=m, bandwidth=candidates) for m in METHODS[1:]]
+    return [
+        partial(fit_drift, paths, 0.1, method=method, bandwidth=candidates)
+        for method in METHODS[1:]
+    ]
 
 
 def _apply_to_fit(action: Callable[[Any], object], fit: Task) -> object:

@@ -46,10 +46,10 @@ def _iter_tasks(factor: int, directory: str) -> Iterator[tuple[str, Task]]:
 
     returns = _simulate_market(RETURN_COUNT * factor)
     yield "State space, 2,500 returns", partial(fit_volatility, returns, DT)
-    fit, later = fit_volatility(returns, DT), _simulate_market(RETURN_COUNT * factor, 1)
+    fit, test_returns = fit_volatility(returns, DT), _simulate_market(RETURN_COUNT * factor, 1)
     yield "Smoothing them", fit.smooth_volatility
     yield "Saving and loading that fit", partial(_save_and_load, fit, directory)
-    yield "Evaluating 2,500 forecasts", partial(fit.evaluate_forecasts, later)
+    yield "Evaluating 2,500 forecasts", partial(fit.evaluate_forecasts, test_returns)
     yield "Forecasting 60 periods", partial(fit.forecast_volatility, 60 * factor)
     yield "Value at risk over 10 periods", partial(fit.compute_value_at_risk, horizon=10 * factor)
     assets = np.column_stack([_simulate_market(RETURN_COUNT, seed) for seed in range(5 * factor)])

@@ -55,7 +55,9 @@ def _run_stochvol(returns: np.ndarray) -> tuple[float, np.ndarray]:
 
 
 def _simulate_market(model: markets.MarketModel, size: int, seed: int) -> tuple[np.ndarray, ...]:
-    return tuple(each[:, 0] for each in model.simulate(np.random.default_rng([13, seed]), size, DT))
+    return tuple(
+        array[:, 0] for array in model.simulate(np.random.default_rng([13, seed]), size, DT)
+    )
 
 
 def _fit_garch(returns: np.ndarray, process: str = "GARCH", **options: int) -> object:
@@ -63,7 +65,7 @@ def _fit_garch(returns: np.ndarray, process: str = "GARCH", **options: int) -> o
 
 
 def benchmark_state_space() -> Rows:
-    """Time the default fit beside arch's GJR-t and stochvol, and its answers beside the fit."""
+    """Time the default fit beside arch's GJR-t and stochvol, and its queries beside the fit."""
     for model, size in (
         (markets.LEVERAGE, SIZE),
         (markets.STUDENT_T, SIZE),
@@ -76,14 +78,14 @@ def benchmark_state_space() -> Rows:
             seconds, peak = time_alternately(task)[0], measure_peak_bytes(task)
             yield format_row(name, seconds, peak, "stochvol", _run_stochvol(returns)[0])
     fit = task()
-    answers = {
+    queries = {
         "smoothing": fit.smooth_volatility,
         "evaluating as many forecasts": partial(fit.evaluate_forecasts, returns),
         "10-day value at risk": partial(fit.compute_value_at_risk, horizon=10),
         "10 assets of 2,500": partial(fit_volatility, returns.reshape(10, -1).T, DT),
     }
-    for label, answer in answers.items():
-        yield from compare_tasks(label.capitalize(), answer, {f"the fit of {size:,}": task})
+    for label, query in queries.items():
+        yield from compare_tasks(label.capitalize(), query, {f"the fit of {size:,}": task})
 
 
 def benchmark_smoothing() -> Rows:
@@ -94,11 +96,11 @@ def benchmark_smoothing() -> Rows:
         errors = []
         for seed in range(REPLICATION_COUNT):
             returns, variance = _simulate_market(model, SIZE, seed)
-            own = 2 * np.log(fit_volatility(returns, DT).smooth_volatility()["volatility"])
-            paths = np.array([own, _run_stochvol(returns)[1] - np.log(DT)])
+            ours = 2 * np.log(fit_volatility(returns, DT).smooth_volatility()["volatility"])
+            paths = np.array([ours, _run_stochvol(returns)[1] - np.log(DT)])
             errors.append(np.sqrt(np.mean((paths - np.log(variance)) ** 2, axis=1)))
-        own, peer = np.transpose(errors)
-        columns = {"state space": own, "stochvol": peer, "ratio": own / peer}
+        ours, peer = np.transpose(errors)
+        columns = {"state space": ours, "stochvol": peer, "ratio": ours / peer}
         yield {"model": model.name} | {
             label: f"{values.mean():.3f} ± {stats.sem(values):.3f}"
             for label, values in columns.items()
@@ -128,7 +130,8 @@ def benchmark_forecasts() -> Rows:
     prices = {"S&P 500": sp500.load()["Close"], "NASDAQ": nasdaq.load()["Close"]}
     for path in filter(None, os.environ.get("DRIFTVOL_PRICES", "").split(os.pathsep)):
         prices |= {
-            name: each.dropna() for name, each in pd.read_csv(path).select_dtypes("number").items()
+            name: column.dropna()
+            for name, column in pd.read_csv(path).select_dtypes("number").items()
         }
     for name, closes in prices.items():
         returns = np.diff(np.log(closes.to_numpy()))
@@ -139,10 +142,8 @@ def benchmark_forecasts() -> Rows:
         verdicts = {"exceedances": _test_exceedances(is_exceeded.to_numpy())}
         for label, process in (("GJR-t", "GARCH"), ("EGARCH-t", "EGARCH")):
             fit = _fit_garch(returns, process, last_obs=count)
-            degrees, variance = (
-                fit.params["nu"],
-                fit.forecast(start=count - 1).variance.iloc[:-1, 0],
-            )
+            degrees = fit.params["nu"]
+            variance = fit.forecast(start=count - 1).variance.iloc[:-1, 0]
             law = stats.t(
                 degrees, fit.params["mu"] / 100, np.sqrt(variance * (1 - 2 / degrees)) / 100
             )

@@ -30,10 +30,12 @@ def benchmark_growth() -> Rows:
     ]:
         fit = fit_drift if kind == "drift" else fit_volatility
         for method in list_methods(kind):
-            few, many = (partial(fit, each, 0.1, method=method) for each in (small, large))
-            seconds, baseline = time_alternately(many, partial(_run_repeatedly, few))
-            peak = measure_peak_bytes(many)
+            small_fit, large_fit = (
+                partial(fit, data, 0.1, method=method) for data in (small, large)
+            )
+            seconds, baseline = time_alternately(large_fit, partial(_run_repeatedly, small_fit))
+            peak = measure_peak_bytes(large_fit)
             yield format_row(f"{method}, {label}, 10^7", seconds, peak, "10 x 10^6", baseline) | {
-                "memory over input, 10^6": f"{measure_peak_bytes(few) / small.nbytes:.1f}x",
+                "memory over input, 10^6": f"{measure_peak_bytes(small_fit) / small.nbytes:.1f}x",
                 "10^7": f"{peak / large.nbytes:.1f}x",
             }

@@ -26,7 +26,7 @@ class Command:
     """A task that runs in a new process."""
 
     def __init__(self, arguments: list[object]) -> None:
-        self._arguments = [str(each) for each in arguments]
+        self._arguments = [str(argument) for argument in arguments]
 
     def __call__(self) -> None:
         subprocess.run(self._arguments, stdout=subprocess.DEVNULL, check=True)
@@ -100,7 +100,7 @@ def format_row(
 
 def compare_tasks(name: str, task: Task, baselines: dict[str, Task]) -> Rows:
     """Time `task` beside the named `baselines`, and yield a row for each of them."""
-    seconds, *others = time_alternately(task, *baselines.values())
+    seconds, *baseline_times = time_alternately(task, *baselines.values())
     peak = measure_peak_bytes(task)
-    for baseline, baseline_seconds in zip(baselines, others, strict=True):
+    for baseline, baseline_seconds in zip(baselines, baseline_times, strict=True):
         yield format_row(name, seconds, peak, baseline, baseline_seconds)

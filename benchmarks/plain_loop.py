@@ -12,11 +12,11 @@ import yaml
 from driftvol.numerics.threads import limit_blas_threads
 from driftvol.study.design.config import KINDS, Config
 from driftvol.study.design.job import Job
-from driftvol.study.execution.replication import Runner
+from driftvol.study.execution.replication import ReplicationRunner
 
 
 def run_job(job: Job, replication_count: int) -> None:
-    runner = Runner(job)
+    runner = ReplicationRunner(job)
     with limit_blas_threads():
         for replication in range(1, replication_count + 1):
             runner.run_replication(replication)

@@ -7,7 +7,7 @@ import numpy as np
 from driftvol import fit_drift
 from driftvol.datasets.trajectories import Trajectories
 from driftvol.models.fields import CUBIC_FIELD, OSCILLATOR, THOMAS, THREE_WELLS, FieldModel
-from driftvol.study.peers.vector import fit_sfi_field
+from driftvol.study.peers.sfi import fit_sfi_polynomial
 from measure import Rows, compare_tasks
 
 DT, STEP_COUNT = 0.1, 100
@@ -24,7 +24,7 @@ def benchmark_vector() -> Rows:
     """Time the field fits beside warm SFI fits, and a million steps beside a tenth of them."""
     for model, degree in CASES:
         paths = simulate_field(model, 100)
-        peer = partial(fit_sfi_field, Trajectories.from_array(paths, DT), degree)
+        peer = partial(fit_sfi_polynomial, Trajectories.from_array(paths, DT), degree, "clean")
         peer()  # compiles it
         label = f"Drift field, {model.name}, 10,000 steps"
         task = partial(fit_drift, paths, DT)

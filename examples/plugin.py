@@ -18,8 +18,8 @@ def fit_polynomial(sample, degree=DEGREE):
 
 def simulate_variance(rng, points, dt):
     """Two variances that jump to a new log-normal level at the same random times."""
-    spell = np.cumsum(rng.random(points) < RATE * dt)
-    return np.exp(rng.normal(0, SPREAD, (2, spell[-1] + 1)))[:, spell]
+    segment = np.cumsum(rng.random(points) < RATE * dt)
+    return np.exp(rng.normal(0, SPREAD, (2, segment[-1] + 1)))[:, segment]
 
 
 def evaluate_normal(u, mean, variance):

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import matplotlib
 import pytest
-from workflows import reproduce
+from workflows import run_workflow
 
 matplotlib.use("Agg")
 
@@ -18,7 +18,7 @@ def real_data():
 
 @pytest.fixture(scope="session")
 def quick_run(tmp_path_factory):
-    """A finished run of the quick preset, in a directory whose name a shell would split."""
+    """A completed run of the quick preset, in a directory whose name a shell would split."""
     directory = tmp_path_factory.mktemp("quick") / "it's a $run"
-    reproduce(directory, "--cores", "2")
+    run_workflow(directory, "--cores", "2")
     return directory

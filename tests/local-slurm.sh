@@ -1,13 +1,13 @@
 #!/bin/bash
 # A real single-node Slurm for tests, in its own network namespace (loopback only). Needs root and
 #   apt-get install --no-install-recommends slurmctld slurmd slurm-client munge iproute2
-# Usage: local-slurm.sh FOLDER start | run COMMAND... | stop
+# Usage: local-slurm.sh DIRECTORY start | run COMMAND... | stop
 set -euo pipefail
 D=$1
 NS=$(basename "$D")
 shift
 export SLURM_CONF=$D/slurm.conf
-inside() { nsenter --net="/run/netns/$NS" "$@"; }
+run_in_namespace() { nsenter --net="/run/netns/$NS" "$@"; }
 
 start() {
     ip netns add "$NS"  # fails if already started
@@ -43,10 +43,10 @@ PartitionName=debug Nodes=ALL Default=YES MaxTime=INFINITE State=UP
 CONF
     munged --key-file="$D/munge.key" --socket="$D/munge.sock" --pid-file="$D/munged.pid" \
         --log-file="$D/munged.log" --seed-file="$D/munged.seed"
-    inside slurmctld -c
-    inside slurmd -c
+    run_in_namespace slurmctld -c
+    run_in_namespace slurmd -c
     for _ in $(seq 30); do
-        [ "$(inside sinfo -h -o %t)" = idle ] && return
+        [ "$(run_in_namespace sinfo -h -o %t)" = idle ] && return
         sleep 1
     done
     echo "node did not become idle; see $D/*.log" >&2
@@ -55,8 +55,8 @@ CONF
 
 stop() {
     if [ -f "$D/slurmctld.pid" ]; then  # let no job outlive the daemons
-        inside scancel --partition=debug || true
-        for _ in $(seq 20); do [ -z "$(inside squeue -h)" ] && break; sleep 0.5; done
+        run_in_namespace scancel --partition=debug || true
+        for _ in $(seq 20); do [ -z "$(run_in_namespace squeue -h)" ] && break; sleep 0.5; done
     fi
     for name in slurmd slurmctld munged; do
         [ -f "$D/$name.pid" ] || continue
@@ -73,6 +73,6 @@ stop() {
 case ${1:-} in
     start) start ;;
     stop) stop ;;
-    run) shift; PATH=$D/bin:$PATH inside "$@" ;;
-    *) echo "usage: $0 FOLDER start | run COMMAND... | stop" >&2; exit 2 ;;
+    run) shift; PATH=$D/bin:$PATH run_in_namespace "$@" ;;
+    *) echo "usage: $0 DIRECTORY start | run COMMAND... | stop" >&2; exit 2 ;;
 esac

@@ -16,11 +16,11 @@ from driftvol import fit_drift, fit_volatility, load_fit
 from driftvol.cli.main import main
 from driftvol.registry import MODELS
 
-NAMES = ["--path", "path", "--time", "time", "--value", "x"]
+COLUMN_OPTIONS = ["--path", "path", "--time", "time", "--value", "x"]
 
 
 def run_command(*arguments):
-    return main([str(each) for each in arguments])
+    return main([str(argument) for argument in arguments])
 
 
 def read_summary(directory):
@@ -54,8 +54,10 @@ def test_volatility(examples, tmp_path):
     assert summary["series"]["B"]["quantiles"]["0.5"] == pytest.approx(0.2, rel=0.05)
     assert summary["series"]["A"]["log_variance_var"] == pytest.approx(4 / 7, rel=0.25)
     assert summary["brownian_correlation"] == pytest.approx(0.6, abs=0.04)
-    for _, own in table.groupby("series"):
-        assert np.trapezoid(own.density, own.volatility) == pytest.approx(1, abs=0.005)
+    for _, series_rows in table.groupby("series"):
+        assert np.trapezoid(series_rows.density, series_rows.volatility) == pytest.approx(
+            1, abs=0.005
+        )
     expected = fit_volatility(pd.read_csv(examples / "prices.csv"), columns=["A", "B"])
     pd.testing.assert_frame_equal(table, expected.to_frame())
     assert sorted(summary["files"]) == sorted(path.name for path in tmp_path.iterdir())
@@ -64,7 +66,9 @@ def test_volatility(examples, tmp_path):
 @pytest.mark.parametrize("method", ["gp", "nw-loocv", "nw-pco"])
 def test_drift(examples, tmp_path, method):
     assert (
-        run_command("drift", examples / "paths.csv", *NAMES, "--method", method, "--out", tmp_path)
+        run_command(
+            "drift", examples / "paths.csv", *COLUMN_OPTIONS, "--method", method, "--out", tmp_path
+        )
         == 0
     )
     table = pd.read_csv(tmp_path / "estimate.csv")
@@ -130,19 +134,19 @@ def test_main_with_arguments_changes_no_global_state(examples, tmp_path, monkeyp
 
     monkeypatch.delenv("OPENBLAS_NUM_THREADS", raising=False)
     initial_state = get_state()
-    assert run_command("drift", examples / "paths.csv", *NAMES, "--out", tmp_path) == 0
+    assert run_command("drift", examples / "paths.csv", *COLUMN_OPTIONS, "--out", tmp_path) == 0
     assert run_command("reproduce", "--preset", "quick", "--dry-run", "--out", tmp_path) == 0
     assert get_state() == initial_state
 
 
-def test_a_missing_file_argument_is_named(capsys):
+def test_a_missing_file_argument_is_reported(capsys):
     with pytest.raises(SystemExit, match="2"):
-        run_command("drift", "--out", "out", *NAMES)
+        run_command("drift", "--out", "out", *COLUMN_OPTIONS)
     assert "required: FILE" in capsys.readouterr().err
 
 
 def test_the_saved_fit_and_the_figure_formats(examples, tmp_path, capsys):
-    command = "drift", examples / "paths.csv", *NAMES, "--out", tmp_path
+    command = "drift", examples / "paths.csv", *COLUMN_OPTIONS, "--out", tmp_path
     assert run_command(*command, "--format", "pdf", "svg") == 0
     assert (tmp_path / "figure.pdf").read_bytes().startswith(b"%PDF")
     assert "<svg" in (tmp_path / "figure.svg").read_text()
@@ -164,7 +168,7 @@ def test_exit_status_of_the_executable(tmp_path, arguments, status):
     assert len(process.stderr.splitlines()) == bool(status)
 
 
-def test_other_files_in_the_directory_are_left_alone(examples, tmp_path):
+def test_other_files_in_the_directory_are_unchanged(examples, tmp_path):
     command = "volatility", examples / "prices.csv", "--out", tmp_path, "--columns", "A"
     (tmp_path / "joint.csv").write_text("mine")
     assert run_command(*command) == 0
@@ -172,8 +176,8 @@ def test_other_files_in_the_directory_are_left_alone(examples, tmp_path):
     with pytest.raises(SystemExit) as raised:
         run_command(*command, "--colour")
     assert raised.value.code == 2
-    own_output = tmp_path / "estimate.csv"
-    assert run_command("drift", own_output, "--value", "cdf", "--path", "", "--out", tmp_path) == 1
+    output_file = tmp_path / "estimate.csv"
+    assert run_command("drift", output_file, "--value", "cdf", "--path", "", "--out", tmp_path) == 1
     assert run_command("simulate", "paths", "--out", tmp_path / "joint.csv") == 1
     assert (tmp_path / "joint.csv").read_text() == "mine"
 
@@ -192,7 +196,7 @@ def test_a_failure_while_writing_keeps_the_earlier_results(examples, tmp_path, m
 
 
 @pytest.mark.parametrize(
-    ("change", "options", "cause"),
+    ("transform", "options", "message"),
     [
         (lambda t: t.rename(columns={"A": "C"}), [], "'date', 'C', 'B'"),
         (lambda t: t.assign(A=t.A.mask(t.index == 9, 0)), [], "positive"),
@@ -205,8 +209,10 @@ def test_a_failure_while_writing_keeps_the_earlier_results(examples, tmp_path, m
         (lambda t: t, ["--periods-per-year", "0"], "positive"),
     ],
 )
-def test_bad_prices_get_one_line_and_no_output(examples, tmp_path, capsys, change, options, cause):
-    change(pd.read_csv(examples / "prices.csv")).to_csv(tmp_path / "bad.csv", index=False)
+def test_invalid_prices_give_a_one_line_error_and_no_output(
+    examples, tmp_path, capsys, transform, options, message
+):
+    transform(pd.read_csv(examples / "prices.csv")).to_csv(tmp_path / "bad.csv", index=False)
     assert (
         run_command(
             "volatility",
@@ -220,12 +226,12 @@ def test_bad_prices_get_one_line_and_no_output(examples, tmp_path, capsys, chang
         == 1
     )
     (line,) = capsys.readouterr().err.splitlines()
-    assert cause in line
+    assert message in line
     assert not (tmp_path / "out").exists()
 
 
 @pytest.mark.parametrize("names", [(r"$\bad{$ 5%", "_hidden"), ("=1+1", "series")])
-def test_names_stay_text(examples, tmp_path, names):
+def test_series_names_are_escaped(examples, tmp_path, names):
     prices = pd.read_csv(examples / "prices.csv", nrows=500, index_col=0)[["A", "B"]]
     prices.set_axis(names, axis=1).to_csv(file := tmp_path / "named.csv")
     assert run_command("volatility", file, "--columns", *names, "--out", tmp_path) == 0
@@ -267,7 +273,7 @@ def test_a_closed_output_pipe_prints_no_traceback():
     assert (process.returncode, process.stderr) == (141, b"")
 
 
-def test_an_unwritable_output_is_refused_before_reading(tmp_path, capsys, monkeypatch):
+def test_an_unwritable_output_is_rejected_before_reading(tmp_path, capsys, monkeypatch):
     (tmp_path / "file").touch()
     assert main(["drift", "absent.csv", "--out", str(tmp_path / "file" / "out")]) == 1
     assert "--out must be a directory" in capsys.readouterr().err

@@ -5,36 +5,35 @@ import shlex
 from pathlib import Path
 
 import pytest
+from workflows import MANUAL_PAGES
 
 from driftvol.cli.main import main
 
-ROOT = Path(__file__).parents[1]
-PAGES = {path: path.read_text() for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
 COMMAND = re.compile(r"^(?:\./run )?driftvol ((?:simulate|drift|volatility) .*)", re.MULTILINE)
 SCRIPT = re.compile(r"^```python\n(?!>>>)(.*?)^```", re.MULTILINE | re.DOTALL)
 EXAMPLE_PAGES = [
-    page for page, text in PAGES.items() if COMMAND.search(text) or SCRIPT.search(text)
+    page for page, text in MANUAL_PAGES.items() if COMMAND.search(text) or SCRIPT.search(text)
 ]
 
 
 @pytest.mark.parametrize("page", EXAMPLE_PAGES, ids=[page.name for page in EXAMPLE_PAGES])
 def test_commands_write_their_output_and_scripts_converge(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for line in COMMAND.findall(PAGES[page]):
+    for line in COMMAND.findall(MANUAL_PAGES[page]):
         arguments = shlex.split(line, comments=True)
         assert main(arguments) == 0, line
         output = Path(arguments[arguments.index("--out") + 1])
         assert (output if output.suffix else output / "figure.png").is_file()
-    for script in SCRIPT.findall(PAGES[page]):
+    for script in SCRIPT.findall(MANUAL_PAGES[page]):
         exec(script, names := {})
         assert names["fit"].converged
 
 
-@pytest.mark.parametrize("page", PAGES, ids=[page.name for page in PAGES])
-def test_links_lead_to_a_file_and_a_heading(page):
-    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", PAGES[page]):
+@pytest.mark.parametrize("page", MANUAL_PAGES, ids=[page.name for page in MANUAL_PAGES])
+def test_link_targets_and_anchors_exist(page):
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", MANUAL_PAGES[page]):
         path = page.parent / (target or page.name)
         assert path.exists(), target
         if anchor:
-            headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
-            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+            headings = re.findall(r"^#+ (.*)", path.read_text().lower(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", text).replace(" ", "-") for text in headings]

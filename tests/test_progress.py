@@ -30,15 +30,15 @@ def start_script(delay, stderr):
     return subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=stderr, env=environment)
 
 
-def test_a_terminal_shows_nested_work_once_it_lasts():
+def test_a_terminal_shows_nested_tasks_after_the_delay():
     reader, writer = pty.openpty()
-    process, shown = start_script(0, writer), b""
+    process, output = start_script(0, writer), b""
     os.close(writer)
     with os.fdopen(reader, "rb", buffering=0) as terminal:
-        while b"Inner" not in shown:
-            shown += terminal.read(4096)
+        while b"Inner" not in output:
+            output += terminal.read(4096)
         assert process.communicate(b"a\nb\nc\n")[0] == b"0 4 a\n4 8 b\n8 10 c\nTrue\n"
-    assert b"Outer [bold]work" in shown
+    assert b"Outer [bold]work" in output
 
 
 def test_failures_on_several_threads_leave_no_task_or_thread(monkeypatch):
@@ -56,7 +56,7 @@ def test_failures_on_several_threads_leave_no_task_or_thread(monkeypatch):
 
 
 @pytest.mark.parametrize(("delay", "is_terminal"), [(0, False), (3600, True)])
-def test_short_work_and_redirected_output_show_nothing(delay, is_terminal):
+def test_short_tasks_and_redirected_output_show_no_bar(delay, is_terminal):
     reader, writer = pty.openpty() if is_terminal else os.pipe()
     assert start_script(delay, writer).communicate(b"")[0].endswith(b"False\n")
     os.write(writer, b"end")

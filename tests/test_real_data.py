@@ -8,7 +8,7 @@ LONG = "--path cell --time frame --value x_um"
 
 
 @pytest.fixture
-def analyse(real_data, tmp_path):
+def run_analysis(real_data, tmp_path):
     def run_command(command, file, options=""):
         assert main([command, str(real_data / file), *options.split(), "--out", str(tmp_path)]) == 0
         return json.loads((tmp_path / "summary.json").read_text())
@@ -27,10 +27,10 @@ def analyse(real_data, tmp_path):
         ("eustockmarkets.csv", {"CAC": 0.157, "FTSE": 0.113}),
     ],
 )
-def test_median_volatility(analyse, file, medians):
+def test_median_volatility(run_analysis, file, medians):
     undated = " --periods-per-year 252" * file.startswith("eu")
-    summary = analyse("volatility", file, f"--columns {' '.join(medians)}{undated}")
-    actual = {name: own["quantiles"]["0.5"] for name, own in summary["series"].items()}
+    summary = run_analysis("volatility", file, f"--columns {' '.join(medians)}{undated}")
+    actual = {name: series["quantiles"]["0.5"] for name, series in summary["series"].items()}
     assert actual == pytest.approx(medians, rel=0.1)
     assert len(medians) == 1 or 0.5 < summary["log_volatility_correlation"] < 1
 
@@ -39,23 +39,23 @@ def test_median_volatility(analyse, file, medians):
     ("file", "column", "nights"),
     [("stock_market_1min.csv", "STOCK", 21), ("trades_tick.csv", "PRICE", 1)],
 )
-def test_intraday_prices(analyse, file, column, nights):
-    summary = analyse("volatility", file, f"--columns {column}")
+def test_intraday_prices(run_analysis, file, column, nights):
+    summary = run_analysis("volatility", file, f"--columns {column}")
     assert summary["left_out"]["returns across a night or a pause"] == nights
     assert 0.1 < summary["series"][column]["quantiles"]["0.5"] < 0.25
 
 
-def test_cell_tracks_are_the_same_wide_and_long_and_not_markov(analyse):
+def test_cell_tracks_are_the_same_wide_and_long_and_not_markov(run_analysis):
     long, wide = (
-        analyse("drift", "cell_hopping_long.csv", LONG),
-        analyse("drift", "raw_cell_hopping_wide.txt"),
+        run_analysis("drift", "cell_hopping_long.csv", LONG),
+        run_analysis("drift", "raw_cell_hopping_wide.txt"),
     )
     assert long["paths"] == wide["paths"] == 149
     assert long["fixed_points"][0]["x"] == pytest.approx(wide["fixed_points"][0]["x"])
     assert "not a Markov diffusion" in long["markov_check"]["verdict"]
 
 
-def test_fish_and_chicks(analyse):
-    assert analyse("drift", "raw_fish_polarisation.csv", "--value 1")["measurement_noise"] > 0
+def test_fish_and_chicks(run_analysis):
+    assert run_analysis("drift", "raw_fish_polarisation.csv", "--value 1")["measurement_noise"] > 0
     options = "--path chick --time time --value weight --group diet"
-    assert list(analyse("drift", "chickweight.csv", options)["groups"]) == ["1", "2", "3", "4"]
+    assert list(run_analysis("drift", "chickweight.csv", options)["groups"]) == ["1", "2", "3", "4"]

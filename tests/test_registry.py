@@ -78,7 +78,7 @@ import numpy as np, driftvol
 from driftvol.cli.main import main
 assert main("drift paths.csv --paths-in rows --dt 0.1 --method poly --degree 3 --out out".split()) == 0
 fit = driftvol.fit_drift(np.loadtxt("paths.csv", delimiter=","), 0.1, method="poly", degree=3)
-print([each({X.tolist()}).tolist() for each in (fit, driftvol.load_fit("out/fit.npz"))])
+print([curve({X.tolist()}).tolist() for curve in (fit, driftvol.load_fit("out/fit.npz"))])
 """  # noqa: E501
     values = json.loads(run_python("-c", program).splitlines()[-1])
     np.testing.assert_allclose(values, [fit_cubic(X)] * 2)
@@ -93,7 +93,7 @@ print([each({X.tolist()}).tolist() for each in (fit, driftvol.load_fit("out/fit.
     assert 0 < row.mise < 0.01
 
 
-def test_a_plugin_function_reaches_fit_drift_and_loads_without_the_plugin(tmp_path):
+def test_a_plugin_function_is_available_to_fit_drift_and_loads_without_the_plugin(tmp_path):
     plugin = shutil.copy(PLUGIN, tmp_path / "mine.py")
     fit = fit_drift(PATHS, 0.1, method="polynomial", plugins=plugin)
     np.testing.assert_allclose(fit(X), fit_cubic(X), atol=1e-3)
@@ -102,7 +102,7 @@ def test_a_plugin_function_reaches_fit_drift_and_loads_without_the_plugin(tmp_pa
     assert load_fit(tmp_path / "fit.npz").summary() == fit.summary()
 
 
-def test_a_plugin_function_reaches_fit_volatility():
+def test_a_plugin_function_is_available_to_fit_volatility():
     increments = simulate_returns()
     fit = fit_volatility(increments, 0.01, method="moments", plugins=[PLUGIN])
     mean_logs = np.log(increments**2 / 0.01).mean(axis=0) + np.euler_gamma + np.log(2)

@@ -16,47 +16,50 @@ from driftvol.study.execution.aggregation import write_summary
 from driftvol.study.execution.batch import write_batch
 from driftvol.study.execution.plan import Plan
 from driftvol.study.execution.precision import compute_next_counts
-from driftvol.study.execution.replication import Runner
+from driftvol.study.execution.replication import ReplicationRunner
 from driftvol.study.execution.shards import plan_shards
 from driftvol.study.execution.summary import Summary
 
 ROOT = Path(__file__).parents[1]
 QUICK = ROOT / "workflow/presets/quick.yaml"
 PLUGIN = ROOT / "examples/plugin.py"
+MANUAL_PAGES = {
+    path: path.read_text() for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+}
 TABLES = ["results/tables/drift_mise.csv", "results/tables/volatility_mise.csv"]
 # Importing Snakemake takes longer than most of these runs, so each is forked from a server.
 FORK_SERVER = multiprocessing.get_context("forkserver")
 FORK_SERVER.set_forkserver_preload(["snakemake.cli", "driftvol.volatility.mellin.estimator"])
 
 
-def merge_config(*files, **changes):
+def merge_config(*files, **overrides):
     merged = {}
     for file in (ROOT / "config.yaml", *files):
         update_config(merged, yaml.safe_load(file.read_text()))
-    update_config(merged, changes)
+    update_config(merged, overrides)
     return merged
 
 
-def build_plan(kind="drift", plugins=(), **changes):
+def build_plan(kind="drift", plugins=(), **overrides):
     """Plan one small study: by default LOO-CV on model 3, or Mellin on exp-OU."""
     section = {
         "drift": {"models": ["model3"], "methods": ["nw-loocv"]},
         "volatility": {"sizes": [1000], "methods": ["mellin"]},
     }[kind]
-    raw = merge_config(QUICK, plugins=list(map(str, plugins)), **{kind: section | changes})
+    raw = merge_config(QUICK, plugins=list(map(str, plugins)), **{kind: section | overrides})
     return Plan(Config(raw, only=[]).studies[kind])
 
 
-def run_study(directory, *arguments, **changes):
-    """Run the missing batches of `build_plan`. Return the summary, and what was computed."""
+def run_study(directory, *arguments, **overrides):
+    """Run the missing batches of `build_plan`. Return the summary and their labels."""
     directory.mkdir(exist_ok=True)
     with chdir(directory):
-        plan, computed = build_plan(*arguments, **changes), []
+        plan, computed = build_plan(*arguments, **overrides), []
         counts, previous_counts = plan.initial_counts, None
         while counts != previous_counts:
             shards = plan_shards(plan, counts, slot_count=1)
             for path, job in sorted(item for shard in shards for item in shard.jobs.items()):
-                write_batch(Runner(job), plan.select_method_keys(path), path)
+                write_batch(ReplicationRunner(job), plan.select_method_keys(path), path)
                 prefix = f"{job.experiment.model.label}/{job.experiment.size}"
                 computed += (f"{prefix}/{method.label}/{path.stem}" for method in job.methods)
             counts, previous_counts = compute_next_counts(plan, counts), counts
@@ -64,13 +67,14 @@ def run_study(directory, *arguments, **changes):
         return Summary.read(plan.summary_path), computed
 
 
-def build_command(directory, *arguments, **changes):
-    """Build the command that runs the quick preset with some `changes`."""
+def build_command(directory, *arguments, **overrides):
+    """Build the command that runs the quick preset with some `overrides`."""
     directory.mkdir(exist_ok=True)
-    (directory / "changes.yaml").write_text(yaml.safe_dump(changes))
+    config_file = directory / "overrides.yaml"
+    config_file.write_text(yaml.safe_dump(overrides))
     driftvol = Path(sys.executable).with_name("driftvol")
-    options = ["--preset", "quick", "--configfile", directory / "changes.yaml", "--out", directory]
-    return [str(each) for each in (driftvol, "reproduce", *options, *arguments)]
+    options = ["--preset", "quick", "--configfile", config_file, "--out", directory]
+    return [str(argument) for argument in (driftvol, "reproduce", *options, *arguments)]
 
 
 def call_main(module, arguments, environment, output_path):
@@ -82,7 +86,7 @@ def call_main(module, arguments, environment, output_path):
     sys.exit(import_module(module).main())
 
 
-def run_command(command, fails=False):
+def run_command(command, expect_failure=False):
     """Run driftvol or snakemake in a new process, and return its standard output and error."""
     module = {"driftvol": "driftvol.cli.main", "snakemake": "snakemake.cli"}[Path(command[0]).name]
     with NamedTemporaryFile("r") as stream:
@@ -92,12 +96,12 @@ def run_command(command, fails=False):
         process.start()
         process.join()
         output = stream.read()
-    assert bool(process.exitcode) == fails, output
+    assert bool(process.exitcode) == expect_failure, output
     return output
 
 
-def reproduce(directory, *arguments, fails=False, **changes):
-    return run_command(build_command(directory, *arguments, **changes), fails)
+def run_workflow(directory, *arguments, expect_failure=False, **overrides):
+    return run_command(build_command(directory, *arguments, **overrides), expect_failure)
 
 
 def read_tables(directory):

@@ -10,7 +10,7 @@ def test_presets_are_valid(preset):
 
 
 @pytest.mark.parametrize(
-    ("changes", "message"),
+    ("overrides", "message"),
     [
         ({"sed": 1}, "sed: unknown key"),
         ({"drift": {"models": ["modle1"]}}, "drift.models: 'modle1' .did you mean model1"),
@@ -39,18 +39,18 @@ def test_presets_are_valid(preset):
         ({"compare": [{"name": "a", "kind": "drift", "zeros": 0.1}]}, "compare.a.zeros: unknown"),
     ],
 )
-def test_a_bad_config_is_named(changes, message):
+def test_an_invalid_config_error_names_the_key(overrides, message):
     with pytest.raises(ValueError, match=message):
-        Config(merge_config(**changes))
+        Config(merge_config(**overrides))
 
 
-def test_numbers_may_arrive_as_text():
+def test_numeric_strings_are_parsed():
     section = {"chi": "1e-3", "methods": [{"name": "mellin", "chi": "1e-2"}]}
     study = Config(merge_config(volatility=section)).studies["volatility"]
     assert (study.settings["chi"], study.methods[0].parameters) == (0.001, {"chi": 0.01})
 
 
-def test_plugins_join_only_scenarios_with_the_samples_that_they_expect():
+def test_plugins_are_added_only_to_scenarios_with_default_samples():
     scenarios = [
         {"name": "plain", "kind": "drift"},
         {"name": "vector", "kind": "drift", "models": ["vortex"]},
@@ -58,6 +58,8 @@ def test_plugins_join_only_scenarios_with_the_samples_that_they_expect():
         {"name": "listed", "kind": "drift", "field_of_view": 2, "methods": ["polynomial"]},
     ]
     config = Config(merge_config(plugins=[str(PLUGIN)], compare=scenarios, theory=[]))
-    methods = {name: [each.name for each in s.methods] for name, s in config.studies.items()}
-    joined = [name for name in methods if "polynomial" in methods[name]]
-    assert joined == ["drift", "plain", "listed"]
+    methods = {
+        name: [method.name for method in study.methods] for name, study in config.studies.items()
+    }
+    plugin_studies = [name for name in methods if "polynomial" in methods[name]]
+    assert plugin_studies == ["drift", "plain", "listed"]

@@ -5,13 +5,11 @@ import shlex
 
 import pytest
 import yaml
-from workflows import ROOT, merge_config, run_command
+from workflows import MANUAL_PAGES, ROOT, merge_config, run_command
 
 from driftvol.study.design.config import Config
 
-MANUAL = "\n".join(
-    path.read_text() for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-)
+MANUAL = "\n".join(MANUAL_PAGES.values())
 CONFIGS = re.findall(r"^```yaml\n(.*?)^```", MANUAL, re.MULTILINE | re.DOTALL)
 COMMANDS = re.findall(
     r"^(?:\./run (?:--peers )?)?((?:snakemake|driftvol reproduce) [^#\n]*[^#\s])",
@@ -29,8 +27,8 @@ def test_a_config_is_valid_and_changes_the_studies(text):
     assert changed != default
 
 
-# test_workflow.py makes the report, which needs a finished run.
-@pytest.mark.parametrize("command", sorted({each for each in COMMANDS if "--report" not in each}))
+# test_workflow.py makes the report, which needs a completed run.
+@pytest.mark.parametrize("command", sorted({line for line in COMMANDS if "--report" not in line}))
 def test_a_command_plans_its_batches(command, tmp_path, monkeypatch):
     monkeypatch.chdir(ROOT)
     arguments = shlex.split(command)

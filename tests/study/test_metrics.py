@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 from workflows import build_plan, run_study
 
-from driftvol.study.execution.replication import Runner
+from driftvol.study.execution.replication import ReplicationRunner
 from driftvol.study.metrics.kernel_risks import compute_occupation_density
 from driftvol.study.metrics.monte_carlo import decompose_errors, estimate_mean
 from driftvol.study.report.tables import write_study_tables
@@ -59,10 +59,10 @@ def test_metrics_of_a_known_error(tmp_path, plugins):
 
 def test_plugins_can_be_excluded(plugins):
     study = build_plan("drift", plugins, exclude=["heston", "shifted"]).study
-    assert [each.name for each in study.models + study.methods] == ["model3", "nw-loocv"]
+    assert [variant.name for variant in study.models + study.methods] == ["model3", "nw-loocv"]
 
 
-def test_one_estimate_has_one_loss(tmp_path, plugins):
+def test_a_wrapped_method_has_the_loss_of_the_built_in_one(tmp_path, plugins):
     methods = [{"name": name, "c": [1, 1.1]} for name in ("mellin", "wrapped")]
     cells = run_study(tmp_path, "volatility", plugins, methods=methods, replications=2)[0].cells
     for built_in, wrapped in zip(cells[:2], cells[2:], strict=True):
@@ -77,13 +77,16 @@ def test_bias_and_variance_add_up_to_the_mise(tmp_path):
 
 def test_bias_and_variance_are_unbiased_with_the_stated_errors():
     samples = 0.5 + np.random.default_rng(0).normal(size=(2000, 50, 4))
-    terms = [[*map(estimate_mean, decompose_errors(e, e.mean(axis=0), 50))] for e in samples]
+    terms = [
+        [*map(estimate_mean, decompose_errors(sample, sample.mean(axis=0), 50))]
+        for sample in samples
+    ]
     means, errors = np.moveaxis(terms, 2, 0)
     np.testing.assert_allclose(means.mean(axis=0), [1, 4], rtol=0.02)
     np.testing.assert_allclose(errors.mean(axis=0), means.std(axis=0), rtol=0.1)
 
 
-def test_chi_reaches_every_rule(tmp_path):
+def test_chi_affects_every_rule(tmp_path):
     methods = ["mellin", "mellin-literal", "mellin-general", "mellin-general-literal"]
     common = {"sizes": [13_000], "replications": 2, "substeps": 1, "sweep": {"chi": [1e-4, 100]}}
     table = build_table(run_study(tmp_path, "volatility", methods=methods, **common)[0])
@@ -91,19 +94,24 @@ def test_chi_reaches_every_rule(tmp_path):
 
 
 @pytest.mark.parametrize("dimension", [1, 2])
-def test_a_study_takes_any_noise(tmp_path, plugins, dimension):
+def test_a_study_accepts_built_in_and_plugin_noise_laws(tmp_path, plugins, dimension):
     laws = [None, "uniform", {"name": "power", "a": 5}]
-    changes = {"sweep": {"noise": laws}, "dimension": dimension, "exclude": ["wrapped"], "dt": 0.2}
-    changes["models"] = ["cir"]
-    mise = build_table(run_study(tmp_path, "volatility", plugins, **changes)[0]).mise
+    overrides = {
+        "sweep": {"noise": laws},
+        "dimension": dimension,
+        "exclude": ["wrapped"],
+        "dt": 0.2,
+    }
+    overrides["models"] = ["cir"]
+    mise = build_table(run_study(tmp_path, "volatility", plugins, **overrides)[0]).mise
     assert mise[0] > mise[1] > mise[2]  # the narrower the noise, the smaller the error
 
 
 def test_rounds_stop_at_the_precision_whatever_the_batch_size(tmp_path):
-    changes = {"relative_mcse": 0.1, "replications": 2, "models": ["model1"], "sizes": [10]}
-    changes["methods"] = [{"name": "nw-loocv", "bandwidth": 0.05}]
+    overrides = {"relative_mcse": 0.1, "replications": 2, "models": ["model1"], "sizes": [10]}
+    overrides["methods"] = [{"name": "nw-loocv", "bandwidth": 0.05}]
     first, second = (
-        run_study(tmp_path / str(size), batch_size=size, **changes)[0].cells[0].loss
+        run_study(tmp_path / str(size), batch_size=size, **overrides)[0].cells[0].loss
         for size in (7, 500)
     )
     np.testing.assert_array_equal(first, second)
@@ -113,13 +121,15 @@ def test_rounds_stop_at_the_precision_whatever_the_batch_size(tmp_path):
 
 def test_boundary_share_counts_the_extreme_candidates(tmp_path):
     summary = run_study(tmp_path, replications=8, sizes=[100], methods=["nw-loocv", "nw-oracle"])[0]
-    expected = [np.isin(c.arrays["parameter/bandwidth"], [0.01, 0.1]).mean() for c in summary.cells]
+    expected = [
+        np.isin(cell.arrays["parameter/bandwidth"], [0.01, 0.1]).mean() for cell in summary.cells
+    ]
     assert build_table(summary).boundary_share.tolist() == expected
     assert max(expected) > 0
 
 
 @pytest.mark.parametrize(
-    ("changes", "count"),
+    ("overrides", "count"),
     [
         ({}, 1),
         ({"bandwidth_count": 5}, 0),
@@ -129,14 +139,14 @@ def test_boundary_share_counts_the_extreme_candidates(tmp_path):
         ({"sweep": {"noise": [0, 0.1]}}, 1),
     ],
 )
-def test_verdicts_need_the_assumed_settings(tmp_path, changes, count):
-    write_study_tables(run_study(tmp_path, replications=2, **changes)[0], tmp_path)
+def test_verdicts_need_the_assumed_settings(tmp_path, overrides, count):
+    write_study_tables(run_study(tmp_path, replications=2, **overrides)[0], tmp_path)
     assert len(pd.read_csv(tmp_path / "published.csv")) == count
 
 
 def test_occupation_density_equals_the_gaussian_mixture():
     plan = build_plan(models=["model1"])
-    problem = Runner(plan.build_job(next(iter(plan.experiments)), [])).problem
+    problem = ReplicationRunner(plan.build_job(next(iter(plan.experiments)), [])).problem
     law, decay = compute_occupation_density(problem), 0.9 ** np.arange(10, 50)
     components = stats.norm(2 * decay, np.sqrt(0.001 * (1 - decay**2) / 0.19)).pdf(law.x[:, None])
     np.testing.assert_allclose(law.density, components.mean(axis=1), atol=1e-6)

@@ -18,8 +18,8 @@ def empty_directory(tmp_path):
         yield
 
 
-def list_shards(slot_count, **changes):
-    plan = build_plan(**changes)
+def list_shards(slot_count, **overrides):
+    plan = build_plan(**overrides)
     return plan, plan_shards(plan, plan.initial_counts, slot_count)
 
 

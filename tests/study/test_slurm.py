@@ -5,7 +5,7 @@ import subprocess
 import tempfile
 
 import pytest
-from workflows import ROOT, build_command, read_tables, reproduce
+from workflows import ROOT, build_command, read_tables, run_workflow
 
 REQUIRED_PROGRAMS = ("slurmctld", "slurmd", "sbatch", "munged", "ip")
 POLLING_OPTIONS = ["--slurm-init-seconds-before-status-checks", "1"]
@@ -14,7 +14,7 @@ POLLING_OPTIONS += ["--seconds-between-status-checks", "1"]
 
 @pytest.fixture
 def cluster():
-    """The start of a command that runs on a real one-node Slurm."""
+    """The command prefix that runs a program on a real one-node Slurm."""
     if not (all(map(shutil.which, REQUIRED_PROGRAMS)) and os.geteuid() == 0):
         (pytest.fail if os.environ.get("REQUIRE_SLURM") else pytest.skip)("needs Slurm and root")
     # munge refuses a socket whose directories others cannot enter, as pytest's are.
@@ -41,9 +41,11 @@ def test_the_cluster_gives_the_local_tables(cluster, quick_run, tmp_path):
     assert (tmp_path / "results/figures/drift_model3.png").read_bytes().startswith(b"\x89PNG")
 
 
-def test_the_users_own_profile_has_precedence(tmp_path, monkeypatch):
+def test_a_user_profile_has_precedence(tmp_path, monkeypatch):
     profile = tmp_path / "snakemake/slurm/config.yaml"
     profile.parent.mkdir(parents=True)
     profile.write_text("config: [seed=-1]")
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
-    assert "invalid config: seed" in reproduce(tmp_path, "--profile", "slurm", "-n", fails=True)
+    assert "invalid config: seed" in run_workflow(
+        tmp_path, "--profile", "slurm", "-n", expect_failure=True
+    )

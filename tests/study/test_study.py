@@ -19,19 +19,25 @@ METHODS = [DriftMethod("mine", fit), DriftMethod("mine-oracle", fit)]
 """
 
 
-def test_batching_and_other_cells_change_no_number(tmp_path):
+def test_results_are_independent_of_batching_and_other_cells(tmp_path):
     common = {"replications": 5, "metrics": ["variance"]}
-    (alone,) = run_study(tmp_path / "a", **common)[0].cells
-    others = {"models": ["model1", "model3"], "sizes": [20, 40], "methods": ["gp", "nw-loocv"]}
-    among = run_study(tmp_path / "b", batch_size=2, **common, **others)[0]
-    np.testing.assert_equal(among.get_cell("model3", 40, "nw-loocv").arrays, alone.arrays)
-    np.testing.assert_array_equal(alone.arrays["median"], np.median(alone.arrays["beam"], axis=0))
-    assert len(set(alone.loss)) == 5
+    (single_cell,) = run_study(tmp_path / "a", **common)[0].cells
+    larger_design = {
+        "models": ["model1", "model3"],
+        "sizes": [20, 40],
+        "methods": ["gp", "nw-loocv"],
+    }
+    summary = run_study(tmp_path / "b", batch_size=2, **common, **larger_design)[0]
+    np.testing.assert_equal(summary.get_cell("model3", 40, "nw-loocv").arrays, single_cell.arrays)
+    np.testing.assert_array_equal(
+        single_cell.arrays["median"], np.median(single_cell.arrays["curves"], axis=0)
+    )
+    assert len(set(single_cell.loss)) == 5
 
 
-def test_only_what_is_new_is_computed(tmp_path):
-    def list_computed(**changes):
-        return [name.replace("/nw-loocv/", "/") for name in run_study(tmp_path, **changes)[1]]
+def test_only_missing_batches_are_computed(tmp_path):
+    def list_computed(**overrides):
+        return [name.replace("/nw-loocv/", "/") for name in run_study(tmp_path, **overrides)[1]]
 
     assert list_computed() == ["model3/40/1-3"]
     assert list_computed(replications=7, batch_size=3) == ["model3/40/4-6", "model3/40/7-7"]
@@ -47,7 +53,7 @@ def test_only_what_is_new_is_computed(tmp_path):
     ]
 
 
-def test_pilot_seeds_differ_from_the_studys():
+def test_pilot_seeds_differ_from_study_seeds():
     assert create_rng(1, "m", 5, 1).random() != create_rng(1, "m", 5, 1, pilot=True).random()
 
 
@@ -84,7 +90,7 @@ def test_failures_to_converge_show_in_the_tables(plugin_tables):
     assert "did not converge" in (plugin_tables / "compare.md").read_text()
 
 
-def test_the_error_of_a_paired_ratio_matches_its_spread():
+def test_the_error_of_a_paired_ratio_matches_its_standard_deviation():
     shared, first, second = np.random.default_rng(0).exponential(size=(3, 1000, 200))
     ratios, errors = np.transpose(
         [*map(estimate_ratio, 3 * shared + first, shared + second / 4, strict=True)]

@@ -16,7 +16,7 @@ def test_verdicts_allow_three_standard_errors(measured, expected):
     assert Claim("", "", "", Variant("m"), 1, measured, 0.1).verdict == expected
 
 
-def test_the_error_of_an_exponent_matches_its_spread():
+def test_the_error_of_an_exponent_matches_its_standard_deviation():
     sizes = np.array([25, 100, 400, 1600])
     means = sizes**-0.7 * np.random.default_rng(0).normal(1, 0.05, (2000, 4))
     exponents, errors = np.transpose(
@@ -36,11 +36,13 @@ def test_terms_equal_their_integrals():
 
 
 def test_a_variance_above_the_bound_is_rejected(tmp_path):
-    changes = {"methods": [{"name": "mellin", "cutoff": 2.0}], "replications": 30, "substeps": 1}
-    summary = run_study(tmp_path, "volatility", metrics=["squared-bias", "variance"], **changes)[0]
+    overrides = {"methods": [{"name": "mellin", "cutoff": 2.0}], "replications": 30, "substeps": 1}
+    overrides["metrics"] = ["squared-bias", "variance"]
+    summary = run_study(tmp_path, "volatility", **overrides)[0]
 
     def get_verdict():
-        return next(c for c in check_risk_bound(summary) if "variance is" in c.statement).verdict
+        claims = check_risk_bound(summary)
+        return next(claim.verdict for claim in claims if "variance is" in claim.statement)
 
     assert get_verdict().startswith("holds")
     summary.cells[0].arrays["metric/variance"] *= 3

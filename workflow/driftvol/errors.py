@@ -20,5 +20,5 @@ def require_one_of(value: object, choices: Collection[str], name: str) -> None:
 
 def reject_options(options: Mapping[str, object], condition: str) -> None:
     """Raise InputError if any of `options` is not None: it has an effect only under `condition`."""
-    if given := [name for name, value in options.items() if value is not None]:
-        raise InputError(f"{' and '.join(given)} can be given only {condition}")
+    if names := [name for name, value in options.items() if value is not None]:
+        raise InputError(f"{' and '.join(names)} can be given only {condition}")

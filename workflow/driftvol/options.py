@@ -1,4 +1,4 @@
-"""Options as dataclass fields, from which the functions, commands and config take theirs."""
+"""Options as dataclass fields, shared by the functions, the commands and the config."""
 
 from collections.abc import Mapping
 from dataclasses import Field, field, fields
@@ -22,7 +22,7 @@ def define_option(default: Any, description: str, **argument: Any) -> Any:
 
 def list_options(cls: Any) -> dict[str, Field[Any]]:
     """List the constructor fields of a dataclass, or of an instance of one, by name."""
-    return {each.name: each for each in fields(cls) if each.init}
+    return {option.name: option for option in fields(cls) if option.init}
 
 
 def select_options(cls: Any, options: Mapping[str, Any]) -> dict[str, Any]:

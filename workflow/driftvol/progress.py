@@ -1,4 +1,4 @@
-"""The progress of long work, which a terminal shows on standard error."""
+"""Progress bars on standard error, if it is a terminal."""
 
 import sys
 from collections.abc import Generator, Iterator
@@ -13,13 +13,13 @@ lazy from rich.progress_bar import ProgressBar
 lazy from rich.table import Table
 lazy from rich.text import Text
 
-DELAY_SECONDS = 1.0  # shorter work shows nothing, and does not import rich; a convention
+DELAY_SECONDS = 1.0  # a shorter task shows no bar, and does not import rich; a convention
 BAR_WIDTH = 30
 
 
 @dataclass(eq=False)
 class Task:
-    """Work in progress. It has done `completed` of `total` units, if that is known."""
+    """A running task: `completed` of `total` units are done. `total` is None if unknown."""
 
     description: str
     total: int | None

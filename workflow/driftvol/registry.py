@@ -1,6 +1,6 @@
 """The one list of built-in estimators, models and metrics.
 
-An entry names its code as text. Nothing is imported until it is used, and a study's cache key
+An entry holds a dotted name. Nothing is imported until it is used, and a study's cache key
 covers only the modules of the entries that a job uses.
 """
 
@@ -79,8 +79,8 @@ _FIELD_MODELS = (
 _LIKELIHOOD = "volatility.likelihood.estimator:LikelihoodEstimator"
 _MELLIN = "volatility.mellin.estimator:MellinEstimator"
 
-# The first of each kind is the default. Given options that it lacks, the fit functions take the
-# first that has them all.
+# The first of each kind is the default. If it lacks a given option, the fit functions use the
+# first entry that has all the given options.
 ESTIMATORS: dict[Kind, dict[str, Entry]] = {
     "drift": {
         "gp": Entry("drift.estimator:GaussianProcessEstimator"),
@@ -90,9 +90,9 @@ ESTIMATORS: dict[Kind, dict[str, Entry]] = {
         "pygam": _define_peer("drift:PygamEstimator", "pygam"),
         "scipy-spline": _define_peer("drift:BinnedSplineEstimator", "scipy"),
         "kernelsmooth": _define_peer("drift:KernelsmoothEstimator", "kernelsmooth"),
-        "sfi-oracle": _define_peer("drift:SfiOracle", "SFI"),
-        "sfi-clean-oracle": _define_peer("drift:CleanSfiOracle", "SFI"),
-        "sfi-field-oracle": _define_peer("vector:SfiFieldOracle", "SFI"),
+        "sfi-oracle": _define_peer("sfi:SfiOracle", "SFI"),
+        "sfi-clean-oracle": _define_peer("sfi:CleanSfiOracle", "SFI"),
+        "sfi-field-oracle": _define_peer("sfi:SfiFieldOracle", "SFI"),
     },
     "volatility": {
         "state-space": Entry("volatility.state_space.estimator:StateSpaceEstimator"),

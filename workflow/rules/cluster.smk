@@ -1,4 +1,4 @@
-# The resources that jobs request, and how a Slurm cluster is asked for their status.
+# The resources that jobs request, and the command that polls their status on Slurm.
 
 import subprocess
 from functools import cache
@@ -36,7 +36,7 @@ def scale_aggregation_resource(name):
 
 
 def scale_resource(amount):
-    """Each retry requests more, as it does for the two functions above."""
+    """Return a resource function that multiplies `amount` by the attempt number."""
     return lambda wildcards, attempt: attempt * amount
 
 
@@ -49,10 +49,8 @@ def select_status_command():
             settings.status_command = "squeue"
 
 
-def require_whole_array():
-    """The Slurm plugin never submits an array that --jobs has cut short."""
+def require_array_within_job_limit():
+    """The Slurm plugin never submits an array that has more jobs than --jobs."""
     count = sum(job.rule.name == "batch" for job in workflow.dag.needrun_jobs())
     if uses_job_arrays() and count > workflow.nodes:
-        raise WorkflowError(
-            f"{count} batches are more than --jobs: for arrays, give --jobs unlimited"
-        )
+        raise WorkflowError(f"{count} batches exceed --jobs: for arrays, pass --jobs unlimited")

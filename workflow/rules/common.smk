@@ -20,7 +20,7 @@ from driftvol.study.execution.shards import plan_shards
 
 
 def resolve_plugin_path(plugin):
-    """Look beside each config file that was given, then in the working directory."""
+    """Search the directory of each --configfile, then the working directory."""
     directories = [*(Path(file).parent for file in workflow.overwrite_configfiles), "."]
     candidates = (Path(directory, str(plugin)) for directory in directories)
     return next((str(path) for path in candidates if path.is_file()), plugin)
@@ -39,8 +39,8 @@ except InputError as error:
 CONFIG_JSON = CONFIG.to_json()
 PLANS = {name: Plan(study) for name, study in CONFIG.studies.items()}
 FIGURES, TABLES = list_figures(CONFIG), list_tables(CONFIG)
-# Without its metadata, Snakemake cannot tell which config made a file. This marker is as new as
-# that directory, so such files are older than one of their inputs and are made again.
+# Without .snakemake/, Snakemake cannot detect a changed config. This input is recreated with that
+# directory, so outputs that have no metadata are older than it and are rebuilt.
 METADATA_MARKER = Path(".snakemake/driftvol-marker")
 if not METADATA_MARKER.exists():
     write_text(METADATA_MARKER, "")
@@ -61,7 +61,7 @@ wildcard_constraints:
     digest="[0-9a-f]+",
 
 
-def request_summaries(studies):
+def create_summary_input(studies):
     """Return an input function, so that only the studies that a run needs hash their code."""
     return lambda wildcards: [str(PLANS[study].summary_path) for study in studies]
 
@@ -72,7 +72,7 @@ def list_table_stems(study):
 
 
 def mark_table_for_report(study, stem):
-    """Return the path of a CSV table, marked for the report unless the study is switched off."""
+    """Return the path of a CSV table, marked for the report unless the study has no cases."""
     path, name = f"results/{stem}.csv", Path(stem).name
     if not CONFIG.studies[study].cases:
         return path
@@ -123,20 +123,20 @@ def list_shards(study, number, target):
     Complete shards stay in the list, or Snakemake would see changed inputs in the next run.
     """
     directory, plan = Path("results/shards", target.name), PLANS[study]
-    complete, settings = set(directory.glob("*.done")), workflow.dag_settings
+    complete_markers, settings = set(directory.glob("*.done")), workflow.dag_settings
     is_forced = settings.forceall or "batch" in settings.forcerun
     if workflow.remote_exec or (target.exists() and not is_forced):
-        return sorted(complete)
+        return sorted(complete_markers)
     shards = plan_shards(plan, read_counts(plan, number), count_job_slots(), is_forced)
-    planned = {directory / f"{shard.name}.done": shard for shard in shards}
-    # A complete shard is planned again if its batch files were deleted.
-    outdated = complete if is_forced else complete & planned.keys()
+    planned_shards = {directory / f"{shard.name}.done": shard for shard in shards}
+    # A complete shard is replanned if its batch files were deleted.
+    outdated_markers = complete_markers if is_forced else complete_markers & planned_shards.keys()
     if not workflow.dryrun:
-        for marker in outdated:
+        for marker in outdated_markers:
             marker.unlink()
-        for marker, shard in planned.items():
+        for marker, shard in planned_shards.items():
             write_text(marker.with_suffix(".json"), shard.to_json())
-    return sorted(complete - outdated | planned.keys())
+    return sorted(complete_markers - outdated_markers | planned_shards.keys())
 
 
 def list_final_shards(wildcards):
@@ -153,13 +153,13 @@ def list_final_shards(wildcards):
 
 def list_round_shards(wildcards):
     study, number = wildcards.study, int(wildcards.number)
-    for earlier in range(1, number):
-        checkpoints.round.get(study=study, digest=wildcards.digest, number=earlier)
+    for previous in range(1, number):
+        checkpoints.round.get(study=study, digest=wildcards.digest, number=previous)
     return list_shards(study, number, get_round_path(PLANS[study], number))
 
 
-def remove_obsolete():
-    """Remove what earlier configs left in the directories that this run is about."""
+def remove_obsolete_results():
+    """Remove the outputs of earlier configs from the directories that this run writes."""
     outputs = [str(path) for rule in workflow.rules for path in rule.output]
     directories = {Path(path).parent for job in workflow.dag.jobs for path in job.output}
     for name in ("figures", "tables", "compare", "theory"):

@@ -8,12 +8,12 @@ localrules:
 rule compare:
     input:
         COMPARISON,
-        request_summaries(CONFIG.targets["compare"]),
+        create_summary_input(CONFIG.targets["compare"]),
 
 
 rule comparison_tables:
     input:
-        summaries=request_summaries(CONFIG.targets["compare"]),
+        summaries=create_summary_input(CONFIG.targets["compare"]),
         marker=METADATA_MARKER,
     output:
         markdown="results/compare/compare.md",
@@ -32,7 +32,7 @@ rule comparison_tables:
 
 rule comparison_provenance:
     input:
-        request_summaries(CONFIG.targets["compare"]),
+        create_summary_input(CONFIG.targets["compare"]),
         METADATA_MARKER,
     output:
         "results/compare/compare_provenance.json",

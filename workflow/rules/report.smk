@@ -1,4 +1,4 @@
-# Figures, tables and the record of what made them.
+# Figures, tables and the provenance record.
 
 
 localrules:
@@ -13,7 +13,7 @@ for study in dict.fromkeys(spec.study for spec in FIGURES.values()):
         name:
             f"{study}_figures"
         input:
-            summary=request_summaries([study]),
+            summary=create_summary_input([study]),
             marker=METADATA_MARKER,
         output:
             png=[mark_figure_for_report(*item) for item in select_figures(study).items()],
@@ -37,7 +37,7 @@ for study, directory_name in TABLES.items():
         name:
             f"{study}_tables" if study in KINDS else f"{study}_scenario_tables"
         input:
-            summary=request_summaries([study]),
+            summary=create_summary_input([study]),
             marker=METADATA_MARKER,
         output:
             cells=[mark_table_for_report(study, stem) for stem in list_table_stems(study)],
@@ -61,7 +61,7 @@ for study, directory_name in TABLES.items():
 
 rule provenance:
     input:
-        request_summaries(KINDS),
+        create_summary_input(KINDS),
         METADATA_MARKER,
     output:
         "results/provenance.json",

@@ -1,7 +1,7 @@
 # Simulating, estimating and aggregating.
 #
-# These files have a digest of their settings and code in their names. A change asks for other
-# names, so the rules need not list the code among their inputs.
+# These files have a digest of their settings and code in their names. A change gives new
+# file names, so the rules need not list the code among their inputs.
 #
 # Here and in the other rules, `tee` sends a job's messages to both its log and the terminal.
 
@@ -13,7 +13,7 @@ rule batch:
         touch("results/shards/{target}/{digest}-{mem_mb}MB-{runtime}min.done"),
     log:
         "results/logs/batches/{target}/{digest}-{mem_mb}MB-{runtime}min.log",
-    # The longest first, and all before the figures, which then fill the cores that fall idle.
+    # The longest first, and all before the figures, which then use the idle cores.
     priority: lambda wildcards: int(wildcards.runtime)
     threads: 1
     resources:

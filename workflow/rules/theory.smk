@@ -4,12 +4,12 @@
 rule theory:
     input:
         THEORY,
-        request_summaries(CONFIG.targets["theory"]),
+        create_summary_input(CONFIG.targets["theory"]),
 
 
 rule verdicts:
     input:
-        summaries=request_summaries(CONFIG.targets["theory"]),
+        summaries=create_summary_input(CONFIG.targets["theory"]),
         marker=METADATA_MARKER,
     output:
         csv=report(

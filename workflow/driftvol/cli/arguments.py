@@ -16,12 +16,8 @@ from driftvol.registry import Kind
 def add_file_arguments(parser: ArgumentParser) -> None:
     """Add the input file, the output directory and the figure formats."""
     add = parser.add_argument
-    file_action = add(
-        "file",
-        type=Path,
-        metavar="FILE",
-        help="a CSV or text file, which may be compressed; a workbook; or Parquet",
-    )
+    file_help = "a CSV or text file, which may be compressed; a workbook; or Parquet"
+    file_action = add("file", type=Path, metavar="FILE", help=file_help)
     file_action.required = False  # CommandParser can take it from the end of a list
     add("--out", type=Path, required=True, metavar="DIR", help="the output directory")
     add(

@@ -71,8 +71,8 @@ def _run_command(arguments: list[str]) -> int:
     )
     parser.add_argument("--version", action="version", version=version("driftvol"))
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for name, purpose in _COMMANDS.items():
-        commands.add_parser(name, help=purpose, description=f"{purpose[0].upper()}{purpose[1:]}.")
+    for name, summary in _COMMANDS.items():
+        commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
     command = arguments[0] if arguments else ""
     if command not in _COMMANDS:
         parser.parse_args(arguments[:1])  # prints the help, the version or an error, and exits

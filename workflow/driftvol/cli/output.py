@@ -27,7 +27,7 @@ CSV_DIGITS = 15  # all the decimal digits that a double preserves
 def require_output_directory(output_directory: Path) -> None:
     """Raise InputError, before any work is done, if `output_directory` cannot be written."""
     path = output_directory.absolute()
-    existing = next(each for each in (path, *path.parents) if each.exists())
+    existing = next(ancestor for ancestor in (path, *path.parents) if ancestor.exists())
     if not existing.is_dir():
         raise InputError(f"--out must be a directory, and {existing} is a file")
     if not os.access(existing, os.W_OK | os.X_OK):
@@ -59,7 +59,7 @@ def _write_files(
         if target.is_dir() or (target.exists() and target.samefile(input_file)):
             raise InputError(f"the results would replace {target}: choose another --out")
     summary = fit.to_dict() | {"input": input_file.name, "version": version("driftvol")}
-    outdated = [path for path in _list_earlier_outputs(output_directory) if path.name not in names]
+    outdated = [path for path in _list_previous_outputs(output_directory) if path.name not in names]
     with ExitStack() as stack, apply_style():
         temporary = {
             name: stack.enter_context(write_atomically(output_directory / name)) for name in names
@@ -78,12 +78,13 @@ def _write_files(
 
 def _write_table(target: Path, table: pd.DataFrame) -> None:
     # Formatting times by column is ten times faster than by Timestamp.
-    columns = [each.astype(str) if each.dtype.kind == "M" else each for _, each in table.items()]
-    rows = zip(*(each.tolist() for each in columns), strict=True)
+    columns = (column for _, column in table.items())
+    values = ((column.astype(str) if column.dtype.kind == "M" else column) for column in columns)
+    rows = zip(*(column.tolist() for column in values), strict=True)
     write_csv_rows(target, chain([table.columns], rows), CSV_DIGITS)
 
 
-def _list_earlier_outputs(output_directory: Path) -> list[Path]:
+def _list_previous_outputs(output_directory: Path) -> list[Path]:
     """List the files that the directory's summary.json names. Any other file is the user's."""
     try:
         summary = json.loads((output_directory / SUMMARY_FILE).read_bytes())

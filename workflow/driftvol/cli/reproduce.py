@@ -23,14 +23,8 @@ def add_arguments(parser: ArgumentParser, arguments: Sequence[str]) -> None:
     add = parser.add_argument
     add("--out", type=Path, required=True, metavar="DIR", help="results go to DIR/results")
     add("--preset", choices=("quick", "extended"), help="default: the papers' studies")
-    add(
-        "--configfile",
-        type=Path,
-        action="append",
-        default=[],
-        metavar="FILE",
-        help="your settings, which override the preset",
-    )
+    config_help = "your settings, which override the preset"
+    add("--configfile", type=Path, action="append", default=[], metavar="FILE", help=config_help)
     add("--cores", default="all", metavar="N", help="default: all")
 
 
@@ -44,16 +38,15 @@ def run_command(
     """Run Snakemake on the packaged workflow, in the directory `out`."""
     for path in configfile:
         if not path.is_file():
-            raise InputError(f"the config file {path} does not exist")
+            raise InputError(f"--configfile {path} does not exist")
     configs = [_WORKFLOW / f"workflow/presets/{preset}.yaml"] * bool(preset) + configfile
-    others = list(snakemake_arguments)
-    for index, argument in enumerate(others):
+    for index, argument in enumerate(snakemake_arguments):
         if argument.startswith("--profile="):
-            others[index] = f"--profile={_resolve_profile(argument.partition('=')[2])}"
-        elif index and others[index - 1] == "--profile":
-            others[index] = _resolve_profile(argument)
-    # The user's arguments come first, or a target would be taken for one more config file.
-    arguments = ["snakemake", *others, "--cores", cores]
+            snakemake_arguments[index] = f"--profile={_resolve_profile(argument.partition('=')[2])}"
+        elif index and snakemake_arguments[index - 1] == "--profile":
+            snakemake_arguments[index] = _resolve_profile(argument)
+    # The user's arguments come first, or --configfile would consume a target.
+    arguments = ["snakemake", *snakemake_arguments, "--cores", cores]
     arguments += ["--snakefile", str(_WORKFLOW / "Snakefile"), "--directory", str(out.resolve())]
     arguments += ["--configfile", *(str(path.resolve()) for path in configs)] * bool(configs)
     # In this process, so that signals reach Snakemake and its exit status is the command's.
@@ -67,8 +60,8 @@ def run_command(
 def _resolve_profile(name: str) -> str:
     """Return the path of the packaged profile `name`, unless Snakemake finds the user's own."""
     directories = PlatformDirs("snakemake", "snakemake")
-    searched = (".", directories.user_config_dir, directories.site_config_dir)
+    search_paths = (".", directories.user_config_dir, directories.site_config_dir)
     packaged = _WORKFLOW / "profiles" / name
-    if any(any(Path(each, name).glob("config*.yaml")) for each in searched):
+    if any(any(Path(directory, name).glob("config*.yaml")) for directory in search_paths):
         return name
     return str(packaged) if packaged.is_dir() else name

@@ -24,19 +24,11 @@ START_DATE, START_PRICE, MEDIAN_VOLATILITY, CORRELATION = "2000-01-03", 100, 0.2
 def add_arguments(parser: ArgumentParser, arguments: Sequence[str]) -> None:
     """Add the command's arguments to `parser`."""
     add = parser.add_argument
-    add(
-        "kind",
-        choices=("prices", "paths"),
-        help="daily prices, or a long table of paths",
-    )
+    add("kind", choices=("prices", "paths"), help="daily prices, or a long table of paths")
     add("--out", type=Path, required=True, metavar="FILE", help="the CSV file to write")
     add("--model", help="default: exp-ou for prices, double-well for paths")
-    add(
-        "--size",
-        type=int,
-        metavar="N",
-        help=f"default: {RETURN_COUNT} returns, or {PATH_COUNT} paths of {STEP_COUNT} steps",
-    )
+    size_help = f"default: {RETURN_COUNT} returns, or {PATH_COUNT} paths of {STEP_COUNT} steps"
+    add("--size", type=int, metavar="N", help=size_help)
     add("--seed", type=int, default=0, help="default: 0")
     add("--force", action="store_true", help="replace the file if it exists")
 
@@ -46,10 +38,12 @@ def run_command(
 ) -> None:
     """Write a simulated table of `kind` to the CSV file `out`."""
     if out.exists() and not force:
-        raise InputError(f"{out} exists: give --force to replace it")
-    if seed < 0 or not (size is None or 0 < size <= MAX_SIZE):
-        raise InputError(f"--size must be from 1 to {MAX_SIZE:,}, and --seed not negative")
-    models = MODELS["volatility"] if kind == "prices" else MODELS["drift"]
+        raise InputError(f"{out} exists: pass --force to replace it")
+    if not (size is None or 0 < size <= MAX_SIZE):
+        raise InputError(f"--size must be from 1 to {MAX_SIZE:,}, not {size}")
+    if seed < 0:
+        raise InputError(f"--seed must be non-negative, not {seed}")
+    models = MODELS["volatility" if kind == "prices" else "drift"]
     model = model or ("exp-ou" if kind == "prices" else "double-well")
     require_one_of(model, models, "--model")
     rng = np.random.default_rng(seed)

@@ -18,7 +18,7 @@ lazy from driftvol.volatility.squared_returns import SquaredReturns, compute_squ
 
 @dataclass(frozen=True)
 class DriftSample:
-    """What a plugin's drift function sees. `paths` is (N, n + 1) or (N, n + 1, d), NaN-padded."""
+    """A plugin drift function's input. `paths` is (N, n + 1) or (N, n + 1, d), NaN-padded."""
 
     paths: Array
     dt: float
@@ -28,7 +28,7 @@ class DriftSample:
 
 @dataclass(frozen=True)
 class VolatilitySample:
-    """What a plugin's volatility function sees. `increments` is (n, d)."""
+    """A plugin volatility function's input. `increments` is (n, d)."""
 
     increments: Array
     dt: float
@@ -67,5 +67,5 @@ class VolatilityFunctionEstimator(Estimator[ReturnSeries, Estimate]):
         return _as_estimate(self.function(sample, *truth))
 
 
-def _as_estimate(returned: Any) -> Estimate:
-    return returned if isinstance(returned, Estimate) else Estimate(returned)
+def _as_estimate(result: Any) -> Estimate:
+    return result if isinstance(result, Estimate) else Estimate(result)

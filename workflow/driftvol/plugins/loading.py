@@ -18,7 +18,7 @@ lazy from driftvol.plugins.methods import PRIVILEGED_SUFFIXES, Method, Metric
 lazy from driftvol.volatility.mellin.noise_laws import NoiseLaw
 
 NAME_PATTERN = "[A-Za-z0-9][A-Za-z0-9_-]*"  # names become parts of file names
-# The built-in names that plugins could never use. A plugin's entry replaces a built-in one of any
+# The built-in names that plugins cannot use. A plugin's entry replaces a built-in one of any
 # other name, so that a new built-in name breaks no plugin.
 RESERVED_NAMES = frozenset(
     (
@@ -50,8 +50,8 @@ class Registry:
             module = _load_module(plugin)
             items = [*getattr(module, "MODELS", ()), *getattr(module, "METHODS", ())]
             # A plugin may use these two names for other things.
-            metrics = [each for each in _get_list(module, "METRICS") if isinstance(each, Metric)]
-            laws = [each for each in _get_list(module, "NOISE_LAWS") if isinstance(each, NoiseLaw)]
+            metrics = [item for item in _get_list(module, "METRICS") if isinstance(item, Metric)]
+            laws = [item for item in _get_list(module, "NOISE_LAWS") if isinstance(item, NoiseLaw)]
             if not (items or metrics or laws):
                 raise InputError(
                     f"the plugin {plugin} has no list MODELS, METHODS, METRICS or NOISE_LAWS"
@@ -68,7 +68,7 @@ class Registry:
 
     def _register_item(self, item: object, plugin: str) -> None:
         if not isinstance(item, DriftModel | FieldModel | VolatilityModel | Method):
-            raise InputError(f"the plugin {plugin} lists {item!r}, which is no model or method")
+            raise InputError(f"{plugin}: the list item {item!r} is not a model or a method")
         _require_new_name(item.name, plugin, RESERVED_NAMES | self._plugin_names)
         self._plugin_names.add(item.name)
         if isinstance(item, Method):
@@ -85,24 +85,24 @@ def _get_list(module: ModuleType, name: str) -> Iterable[object]:
     return value if isinstance(value, list | tuple) else ()
 
 
-def _require_new_name(name: str, plugin: str, taken: Collection[str]) -> None:
+def _require_new_name(name: str, plugin: str, used_names: Collection[str]) -> None:
     if not re.fullmatch(NAME_PATTERN, name):
         raise InputError(f"{plugin}: the name {name!r} must be letters, digits, - and _")
-    if name in taken:
-        raise InputError(f"{plugin}: the name {name!r} is already taken")
+    if name in used_names:
+        raise InputError(f"{plugin}: the name {name!r} is already in use")
 
 
 def _create_entry(method: Method, plugin: str) -> Entry:
-    privileged = method.name.endswith(PRIVILEGED_SUFFIXES)
+    needs_truth = method.name.endswith(PRIVILEGED_SUFFIXES)
     if isinstance(method.fit, type) and hasattr(method.fit, "add_uncertainty"):
-        return Entry(method.fit, {}, method.needs, privileged, plugin)
+        return Entry(method.fit, {}, method.needs, needs_truth, plugin)
     adapter = DriftFunctionEstimator if method.kind == "drift" else VolatilityFunctionEstimator
-    return Entry(adapter, {"function": method.fit}, method.needs, privileged, plugin)
+    return Entry(adapter, {"function": method.fit}, method.needs, needs_truth, plugin)
 
 
 def _load_module(plugin: str) -> ModuleType:
     if not (Path(plugin).suffix == ".py" and Path(plugin).is_file()):
-        raise InputError(f"the plugin {plugin} is not a Python file that exists")
+        raise InputError(f"the plugin {plugin} must be an existing .py file")
     return _execute_source(plugin, Path(plugin).read_bytes())
 
 

@@ -13,7 +13,7 @@ PRIVILEGED_SUFFIXES = ("-oracle", "-direct")
 
 @dataclass(frozen=True)
 class Estimate:
-    """What a plugin's function returns: a fitted curve, and numbers to record beside its loss.
+    """A plugin function's result: a fitted curve, and parameters to record with its loss.
 
     Attributes
     ----------

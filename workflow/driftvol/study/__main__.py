@@ -15,7 +15,7 @@ from driftvol.numerics.threads import limit_blas_threads
 from driftvol.study.design.job import Job
 from driftvol.study.execution.batch import KEY_SEPARATOR, write_batch
 from driftvol.study.execution.cache_key import compute_experiment_key, compute_method_key
-from driftvol.study.execution.replication import ReplicationError, Runner
+from driftvol.study.execution.replication import ReplicationError, ReplicationRunner
 lazy from driftvol.study.design.config import Config
 lazy from driftvol.study.execution.aggregation import write_summary
 lazy from driftvol.study.execution.calibration import write_calibration
@@ -23,35 +23,33 @@ lazy from driftvol.study.execution.plan import Plan
 lazy from driftvol.study.execution.precision import write_round
 lazy from driftvol.study.execution.provenance import format_provenance
 
-PROGRESS_SECONDS = 5  # between lines of progress: a convention
+PROGRESS_INTERVAL_SECONDS = 5  # between progress messages: a convention
 
 
 def run_shard(shard_file: str) -> None:
-    """Write the batch files of `shard_file`, unless the code has changed since it was planned."""
+    """Write the batch files that `shard_file` lists. Exit if their cache keys are outdated."""
     jobs, report_time = json.loads(Path(shard_file).read_text()), time.monotonic()
-    for index, (target, values) in enumerate(jobs.items()):
-        if time.monotonic() > report_time + PROGRESS_SECONDS:
+    for index, (target, job_fields) in enumerate(jobs.items()):
+        if time.monotonic() > report_time + PROGRESS_INTERVAL_SECONDS:
             print(f"{shard_file}: {index} of {len(jobs)} batches done", file=sys.stderr)
             report_time = time.monotonic()
-        runner, path = Runner(job := Job.from_dict(values)), Path(target)
+        runner, path = ReplicationRunner(job := Job.from_dict(job_fields)), Path(target)
         kind, registry = job.experiment.kind, runner.registry
         keys = [compute_method_key(kind, method, job.metrics, registry) for method in job.methods]
-        is_same = compute_experiment_key(job.experiment, registry) == path.parts[-3]
-        if not (is_same and set(keys) <= set(path.parent.name.split(KEY_SEPARATOR))):
-            sys.exit("The code or its libraries are not those that planned this job: run again.")
+        is_current = compute_experiment_key(job.experiment, registry) == path.parts[-3]
+        if not (is_current and set(keys) <= set(path.parent.name.split(KEY_SEPARATOR))):
+            sys.exit(f"{path}: the code or a library changed after planning: rerun the workflow")
         write_batch(runner, keys, path)
 
 
 def replay_replication(settings: str, replication: str) -> None:
-    """Run one replication, and print each method's numbers."""
+    """Run one replication of the JSON job `settings`, and print each method's scalar results."""
     job = Job.from_dict(json.loads(settings))
     with limit_blas_threads():
-        records = Runner(job).run_replication(int(replication))
+        records = ReplicationRunner(job).run_replication(int(replication))
     for method, record in zip(job.methods, records, strict=True):
-        scalars = {key: value for key, value in record.items() if not np.ndim(value)}
-        print(
-            method.label, *(f"{key.partition('/')[2]}={each:.8g}" for key, each in scalars.items())
-        )
+        scalars = [(key, value) for key, value in record.items() if not np.ndim(value)]
+        print(method.label, *(f"{key.partition('/')[2]}={value:.8g}" for key, value in scalars))
 
 
 def aggregate_study(settings: str, study: str) -> None:
@@ -59,9 +57,9 @@ def aggregate_study(settings: str, study: str) -> None:
     write_summary(Plan(_load_config(settings, study).studies[study]))
 
 
-def close_round(settings: str, study: str, number: str) -> None:
-    """Write the replication counts that follow round `number` of `study`."""
-    write_round(Plan(_load_config(settings, study).studies[study]), int(number))
+def write_round_counts(settings: str, study: str, round_number: str) -> None:
+    """Write the replication counts that follow round `round_number` of `study`."""
+    write_round(Plan(_load_config(settings, study).studies[study]), int(round_number))
 
 
 def calibrate_rules(settings: str, target: str) -> None:
@@ -82,7 +80,7 @@ ACTIONS: dict[str, Callable[..., None]] = {
     "batch": run_shard,
     "replay": replay_replication,
     "aggregate": aggregate_study,
-    "round": close_round,
+    "round": write_round_counts,
     "calibrate": calibrate_rules,
     "record": record_provenance,
 }

@@ -8,26 +8,26 @@ from pydantic import Field
 
 from driftvol.plugins.loading import NAME_PATTERN, Registry
 from driftvol.registry import Kind
-from driftvol.study.design.settings import Count, Integer, Positive, Strict
+from driftvol.study.design.settings import Count, Integer, Positive, StrictSection
 from driftvol.study.design.study import Study
-from driftvol.study.design.validation import report_errors_at, require_known
+from driftvol.study.design.validation import report_config_errors, require_known
 
 KINDS: tuple[Kind, ...] = ("drift", "volatility")
-# The keys that a scenario does not take from its section, since they suit only some scenarios.
+# The keys that a scenario does not inherit from the section of its kind.
 _NOT_INHERITED = {
     "drift": ("sweep", "metrics", "loss_interval"),
     "volatility": ("sweep", "metrics", "loss_interval", "noise", "dimension"),
 }
 
 
-class Scenario(Strict, extra="allow"):
+class Scenario(StrictSection, extra="allow"):
     """A name, and the keys of the drift or volatility section that it changes."""
 
     name: Annotated[str, Field(pattern=f"^{NAME_PATTERN}$")]
     kind: Kind
 
 
-class Plot(Strict):
+class PlotSection(StrictSection):
     """The section `plot`."""
 
     dpi: Annotated[Integer, Field(ge=30, le=1200)]
@@ -36,7 +36,7 @@ class Plot(Strict):
     volatility_sizes: tuple[Count, Count] | None
 
 
-class Calibration(Strict):
+class CalibrationSection(StrictSection):
     """The section `calibration`."""
 
     models: Annotated[list[str], Field(min_length=1)]
@@ -44,13 +44,13 @@ class Calibration(Strict):
     replications: Annotated[Integer, Field(ge=2)]
 
 
-class _Sections(Strict):
+class _Sections(StrictSection):
     seed: Annotated[Integer, Field(ge=0)]
     plugins: list[str]
     drift: dict[str, Any]
     volatility: dict[str, Any]
-    plot: Plot
-    calibration: Calibration
+    plot: PlotSection
+    calibration: CalibrationSection
     compare: list[Scenario]
     theory: list[Scenario] = Field(default_factory=list)
 
@@ -87,48 +87,47 @@ class Config:
         is_validated: bool = False,
     ) -> None:
         self._is_validated = is_validated
-        with report_errors_at(""):
+        with report_config_errors(""):
             sections = self._sections = _Sections.model_validate(raw)
         self.seed, self.plugins = sections.seed, sections.plugins
         self.plot, self.calibration = sections.plot, sections.calibration
-        with report_errors_at("plugins"):
+        with report_config_errors("plugins"):
             self.registry = Registry(self.plugins)
         self.studies: dict[str, Study] = {}
         for kind in KINDS:
             self._add_study(kind, kind, kind, {})
-            with report_errors_at(f"{kind}.methods"):
+            with report_config_errors(f"{kind}.methods"):
                 for name in self.studies[kind].not_installed:
-                    raise ValueError(
-                        f"{name} needs {self.registry.estimators[kind][name].requires}"
-                    )
+                    module = self.registry.estimators[kind][name].requires
+                    raise ValueError(f"{name} needs {module}, which is not installed")
         self.targets: dict[str, list[str]] = {"all": list(KINDS), "compare": [], "theory": []}
         for target in ("compare", "theory"):
             for scenario in getattr(sections, target):
                 if only is None or scenario.name in only:
-                    changes = dict(scenario.model_extra or {})
-                    if target == "theory":  # which is about the sources' models and methods
-                        changes["exclude"] = self._list_plugin_names(scenario.kind)
-                    self._add_study(
-                        scenario.name, f"{target}.{scenario.name}", scenario.kind, changes
-                    )
+                    overrides = dict(scenario.model_extra or {})
+                    if target == "theory":  # the theorems cover only built-in entries
+                        overrides["exclude"] = self._list_plugin_names(scenario.kind)
+                    key = f"{target}.{scenario.name}"
+                    self._add_study(scenario.name, key, scenario.kind, overrides)
                     self.targets[target].append(scenario.name)
         models = self.registry.models["volatility"]
         require_known("calibration.models", self.calibration.models, models)
-        with report_errors_at("plot.volatility_sizes"):
-            if not set(self.plot.volatility_sizes or ()) <= set(self.studies["volatility"].sizes):
-                raise ValueError("must be among volatility.sizes")
+        with report_config_errors("plot.volatility_sizes"):
+            sizes = self.studies["volatility"].sizes
+            if unknown := set(self.plot.volatility_sizes or ()) - set(sizes):
+                raise ValueError(f"{min(unknown)} must be among volatility.sizes {sizes}")
 
     def to_json(self) -> str:
         """Serialise for a command line."""
         return json.dumps(self._sections.model_dump(mode="json"))
 
-    def _add_study(self, name: str, key: str, kind: Kind, changes: Mapping[str, Any]) -> None:
-        with report_errors_at(key):
+    def _add_study(self, name: str, key: str, kind: Kind, overrides: Mapping[str, Any]) -> None:
+        with report_config_errors(key):
             if name in self.studies:
-                raise ValueError(f"the name {name!r} is already taken")
+                raise ValueError(f"the name {name!r} is already in use")
         omitted = () if name == kind else _NOT_INHERITED[kind]
         base = getattr(self._sections, kind)
-        section = {each: base[each] for each in base if each not in omitted} | dict(changes)
+        section = {field: base[field] for field in base if field not in omitted} | dict(overrides)
         self.studies[name] = Study(
             name, key, kind, section, self.registry, self.seed, self._is_validated
         )

@@ -1,4 +1,4 @@
-"""What determines a job's numbers, as plain data that passes through JSON."""
+"""The specification of a job, as data that can be serialised to JSON."""
 
 import json
 from dataclasses import asdict, dataclass, field
@@ -30,12 +30,6 @@ class Experiment:
     seed: int
     settings: dict[str, Any]
 
-    @classmethod
-    def from_dict(cls, values: dict[str, Any]) -> Self:
-        """Invert `dataclasses.asdict`."""
-        model = Variant(**values["model"])
-        return cls(values["kind"], model, values["size"], values["seed"], values["settings"])
-
     def list_noise_entries(self, registry: Any) -> list[Entry]:
         """List the entry of the law that a volatility study's setting `noise` names, if any."""
         noise = self.settings.get("noise") if self.kind == "volatility" else None
@@ -58,12 +52,10 @@ class Job:
     @classmethod
     def from_dict(cls, values: dict[str, Any]) -> Self:
         """Invert `to_dict`."""
-        return cls(
-            Experiment.from_dict(values["experiment"]),
-            tuple(Variant(**method) for method in values["methods"]),
-            tuple(values["metrics"]),
-            tuple(values["plugins"]),
-        )
+        experiment = values["experiment"] | {"model": Variant(**values["experiment"]["model"])}
+        methods = tuple(Variant(**method) for method in values["methods"])
+        metrics, plugins = tuple(values["metrics"]), tuple(values["plugins"])
+        return cls(Experiment(**experiment), methods, metrics, plugins)
 
 
 def format_value(value: Any) -> str:
@@ -85,4 +77,4 @@ def format_value(value: Any) -> str:
 
 def format_label(name: str, parameters: dict[str, Any]) -> str:
     """Join `name` and each `parameter=value` with commas."""
-    return ", ".join([name, *(f"{key}={format_value(each)}" for key, each in parameters.items())])
+    return ", ".join([name, *(f"{key}={format_value(value)}" for key, value in parameters.items())])

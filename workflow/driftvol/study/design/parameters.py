@@ -22,12 +22,12 @@ lazy from driftvol.study.problems.base import Problem
 def list_model_parameters(entry: Entry) -> dict[str, Any]:
     """List a model's parameters with their defaults."""
     values = _get_field_values(entry.load())
-    return _list_parameters({name: each for name, each in values.items() if name != "name"})
+    return _list_parameters({name: value for name, value in values.items() if name != "name"})
 
 
 def list_method_parameters(entry: Entry) -> dict[str, Any]:
     """List a method's parameters with their defaults."""
-    defaults = {name: each.default for name, each in list_options(entry.load()).items()}
+    defaults = {name: field.default for name, field in list_options(entry.load()).items()}
     return _list_parameters(defaults | dict(entry.options))
 
 
@@ -57,12 +57,12 @@ def build_estimator(
     """Build the estimator of `method`, with the options that the study's settings determine."""
     cls, options = entry.load(), dict(entry.options)
     options |= _bind_parameters(dict.fromkeys(list_options(cls)) | options, method.parameters)
-    return cls(**problem.complete_options(list_options(cls), options, size))
+    return cls(**problem.add_default_options(list_options(cls), options, size))
 
 
-def freeze_value(value: Any) -> Any:
+def _convert_to_tuples(value: Any) -> Any:
     """Convert nested lists to tuples, so that `value` can be part of a memoisation key."""
-    return tuple(map(freeze_value, value)) if isinstance(value, list) else value
+    return tuple(map(_convert_to_tuples, value)) if isinstance(value, list) else value
 
 
 def _get_field_values(model: Any) -> dict[str, Any]:
@@ -73,8 +73,9 @@ def _get_field_values(model: Any) -> dict[str, Any]:
 def _list_keywords(value: Any) -> dict[str, Any]:
     if not (inspect.isfunction(value) or isinstance(value, partial)):
         return {}
-    arguments = inspect.signature(value).parameters.values()
-    return {each.name: each.default for each in arguments if each.default is not each.empty}
+    arguments = inspect.signature(value).parameters
+    defaults = ((name, argument.default) for name, argument in arguments.items())
+    return {name: default for name, default in defaults if default is not inspect.Parameter.empty}
 
 
 def _list_parameters(values: Mapping[str, Any]) -> dict[str, Any]:
@@ -85,12 +86,12 @@ def _list_parameters(values: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _bind_parameters(values: Mapping[str, Any], parameters: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the fields that `parameters` change. A function's argument hides a field."""
-    given = {name: freeze_value(value) for name, value in parameters.items()}
-    changed: dict[str, Any] = {}
-    bound: set[str] = set()
+    """Return the fields that `parameters` change. A function's argument shadows a field."""
+    arguments = {name: _convert_to_tuples(value) for name, value in parameters.items()}
+    fields: dict[str, Any] = {}
+    bound_names: set[str] = set()
     for name, value in values.items():
-        if keywords := {key: given[key] for key in _list_keywords(value) if key in given}:
-            changed[name] = partial(value, **keywords)
-            bound |= keywords.keys()
-    return changed | {name: value for name, value in given.items() if name not in bound}
+        if keywords := {key: arguments[key] for key in _list_keywords(value) if key in arguments}:
+            fields[name] = partial(value, **keywords)
+            bound_names |= keywords.keys()
+    return fields | {name: value for name, value in arguments.items() if name not in bound_names}

@@ -38,7 +38,7 @@ Interval = Annotated[tuple[Number, Number], AfterValidator(_require_increasing)]
 
 
 def _validate_step(value: Any, handler: Any) -> Any:
-    """Validate `dt` with one message, in place of one for each member of its union."""
+    """Validate `dt` with one error message, instead of one per member of its union type."""
     try:
         return handler(value)
     except ValidationError:
@@ -54,13 +54,13 @@ def resolve_step(dt: float | str, size: int) -> float:
     return 1 / (math.sqrt(size) * math.log(size) ** 2) if isinstance(dt, str) else dt
 
 
-class Strict(BaseModel):
+class StrictSection(BaseModel):
     """A section of the config, which rejects unknown keys."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
 
-class DriftSettings(Strict):
+class DriftSettings(StrictSection):
     """The settings of a drift study. docs/config.md explains each."""
 
     steps: Count
@@ -79,11 +79,11 @@ class DriftSettings(Strict):
     @model_validator(mode="after")
     def _require_one_step(self) -> Self:
         if self.count_observations(1) < 1:
-            raise ValueError(f"t0 ({self.t0:g}) must be a step or more before horizon")
+            raise ValueError(f"t0 ({self.t0:g}) must be a step before horizon ({self.horizon:g})")
         return self
 
 
-class VolatilitySettings(Strict):
+class VolatilitySettings(StrictSection):
     """The settings of a volatility study. docs/config.md explains each."""
 
     dt: Annotated[Positive | Literal["balanced"], WrapValidator(_validate_step)]
@@ -98,7 +98,7 @@ class VolatilitySettings(Strict):
     @model_validator(mode="after")
     def _require_compatible(self) -> Self:
         if self.noise is not None and (self.correlation or self.zeros):
-            raise ValueError("correlation and zeros must be 0 when noise is given")
+            raise ValueError(f"correlation and zeros must be 0 when noise is {self.noise}")
         return self
 
     def count_observations(self, size: int) -> int:

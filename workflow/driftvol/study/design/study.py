@@ -1,4 +1,4 @@
-"""From a section of the config to its cells: grids of parameters and sweeps of settings."""
+"""The expansion of a config section into cells, by parameter grids and setting sweeps."""
 
 import inspect
 import math
@@ -29,11 +29,11 @@ from driftvol.study.design.settings import (
     Count,
     Integer,
     Positive,
-    Strict,
+    StrictSection,
     reject_boolean,
     resolve_step,
 )
-from driftvol.study.design.validation import report_errors_at, require_known
+from driftvol.study.design.validation import report_config_errors, require_known
 lazy from driftvol.volatility.mellin.cutoff import compute_min_literal_size
 lazy from driftvol.volatility.mellin.noise_laws import resolve_transform
 
@@ -45,8 +45,8 @@ DEFAULT_MAX_REPLICATIONS = 10_000
 ReplicationCount = Annotated[Integer, Field(ge=2, le=MAX_REPLICATIONS)]
 
 
-class Design(Strict, extra="allow"):
-    """A section of the config. Its further keys, in `model_extra`, are its settings."""
+class Design(StrictSection, extra="allow"):
+    """A section of the config. Its extra keys, in `model_extra`, are its settings."""
 
     models: list[str | dict[str, Any]]
     sizes: Annotated[list[Count], Field(min_length=1)]
@@ -109,7 +109,7 @@ class Study:
     ) -> None:
         self._is_validated = is_validated
         self.name, self.kind, self.registry, self.seed, self._key = name, kind, registry, seed, key
-        with report_errors_at(key):
+        with report_config_errors(key):
             design = self.design = Design.model_validate(section)
         models, estimators = registry.models[kind], registry.estimators[kind]
         require_known(f"{key}.exclude", design.exclude, [*models, *estimators])
@@ -117,23 +117,27 @@ class Study:
         self.metrics = _deduplicate(["ise", *design.metrics, *["coverage"] * design.coverage])
         self.models = self._expand_variants("models", models, list_model_parameters)
         methods = self._expand_variants("methods", estimators, list_method_parameters)
-        self.methods = [each for each in methods if estimators[each.name].is_available]
-        names = _deduplicate(each.name for each in methods)
+        self.methods = [method for method in methods if estimators[method.name].is_available]
+        names = _deduplicate(method.name for method in methods)
         self.not_installed = [name for name in names if not estimators[name].is_available]
 
         sweep = dict(design.sweep)
-        with report_errors_at(f"{key}.sweep.sizes"):
+        with report_config_errors(f"{key}.sweep.sizes"):
             sizes = TypeAdapter(list[Count]).validate_python(sweep.pop("sizes", design.sizes))
         self.sizes = sorted(set(sizes))
-        with report_errors_at(key):
+        with report_config_errors(key):
             factors: list[list[Any]] = [self.models, self.sizes, self.methods, *sweep.values()]
             _require_cell_limit(math.prod(map(len, factors)))
         self.settings = self._validate_settings({})
         points = _deduplicate(map(self._validate_settings, _expand_grid(sweep)), format_value)
         self.cases = [
-            Case(model, {name: each.get(name) for name in sweep}, _restrict_settings(each, model))
+            Case(
+                model,
+                {name: point.get(name) for name in sweep},
+                _select_model_settings(point, model),
+            )
             for model in self.models
-            for each in points
+            for point in points
         ]
         if not is_validated:
             self._validate_variants()
@@ -154,7 +158,10 @@ class Study:
     def to_dict(self) -> dict[str, Any]:
         """Return the section with every grid expanded and the plugins' entries added."""
         variants = {
-            key: [{"name": v.name, **v.parameters} if v.parameters else v.name for v in values]
+            key: [
+                {"name": item.name, **item.parameters} if item.parameters else item.name
+                for item in values
+            ]
             for key, values in (("models", self.models), ("methods", self.methods))
         }
         return self.design.model_dump() | self.settings | variants | {"sizes": self.sizes}
@@ -167,36 +174,36 @@ class Study:
     ) -> list[Variant]:
         key, variants = f"{self._key}.{group}", []
         for item in getattr(self.design, group):
-            given = {"name": item} if isinstance(item, str) else dict(item)
-            require_known(key, [name := str(given.pop("name", ""))], entries)
-            defaults = list_parameters(entries[name]) if given else {}
-            require_known(f"{key}: the parameters of {name}", given, defaults)
+            parameters = {"name": item} if isinstance(item, str) else dict(item)
+            require_known(key, [name := str(parameters.pop("name", ""))], entries)
+            defaults = list_parameters(entries[name]) if parameters else {}
+            require_known(f"{key}: the parameters of {name}", parameters, defaults)
             grid = {}
-            for parameter, value in sorted(given.items()):
-                with report_errors_at(f"{key}: {name}: {parameter}"):
+            for parameter, value in sorted(parameters.items()):
+                with report_config_errors(f"{key}: {name}: {parameter}"):
                     grid[parameter] = _list_grid_values(value, defaults[parameter])
-            with report_errors_at(key):
+            with report_config_errors(key):
                 _require_cell_limit(math.prod(map(len, grid.values())))
             variants += [Variant(name, point) for point in _expand_grid(grid)]
-        listed = {variant.name for variant in variants}
-        if self._includes_plugins():
-            variants += (Variant(n) for n, e in entries.items() if e.plugin and n not in listed)
-        included = (each for each in variants if each.name not in self.design.exclude)
+        listed_names = {variant.name for variant in variants}
+        if self._should_include_plugins():
+            plugin_names = (name for name, entry in entries.items() if entry.plugin)
+            variants += (Variant(name) for name in plugin_names if name not in listed_names)
+        included = (variant for variant in variants if variant.name not in self.design.exclude)
         return _deduplicate(included, attrgetter("label"))
 
-    def _includes_plugins(self) -> bool:
-        """Tell whether plugins join unlisted: not in a scenario whose samples have another form."""
+    def _should_include_plugins(self) -> bool:
+        """Return whether to add unlisted plugins: only if samples have the default form."""
         if self.name == self.kind:
             return True
         design, models = self.design, self.registry.models[self.kind]
-        names = (each if isinstance(each, str) else each.get("name") for each in design.models)
-        given = design.sweep | {
-            k: v for k, v in (design.model_extra or {}).items() if v is not None
-        }
+        names = (model if isinstance(model, str) else model.get("name") for model in design.models)
+        extra = design.model_extra or {}
+        settings = design.sweep | {key: value for key, value in extra.items() if value is not None}
         return not (
             any(models[name].problem for name in names if name in models)
-            or given.keys() & SETTINGS[self.kind].keys()
-            or given.get("dimension", 2) != 2
+            or settings.keys() & SETTINGS[self.kind].keys()
+            or settings.get("dimension", 2) != 2
         )
 
     def _validate_settings(self, point: dict[str, Any]) -> dict[str, Any]:
@@ -207,23 +214,25 @@ class Study:
             if (value := values.pop(name, None)) is not None:
                 argument = list(inspect.signature(entry.load()).parameters.values())[1]
                 adapter = TypeAdapter(argument.annotation)
-                with report_errors_at(f"{key}.{name}"):
-                    checked = value if argument.annotation is bool else reject_boolean(value)
+                with report_config_errors(f"{key}.{name}"):
+                    value = value if argument.annotation is bool else reject_boolean(value)
                     extensions[name] = adapter.dump_python(
-                        adapter.validate_python(checked), mode="json"
+                        adapter.validate_python(value), mode="json"
                     )
-        with report_errors_at(key):
+        with report_config_errors(key):
             settings = SETTINGS_CLASSES[self.kind].model_validate(values)
         models = self.registry.models[self.kind]
         require_known(f"{key}.bandwidth_step", getattr(settings, "bandwidth_step", ()), models)
         minimum = MIN_INCREMENTS if self.kind == "drift" else MIN_RETURNS
-        if not self._is_validated and any(each.name == "mellin-literal" for each in self.methods):
+        if not self._is_validated and any(
+            method.name == "mellin-literal" for method in self.methods
+        ):
             minimum = compute_min_literal_size(getattr(settings, "dimension", 2))
-        with report_errors_at(f"{self._key}.sizes"):
+        with report_config_errors(f"{self._key}.sizes"):
             for size in self.sizes:
                 if not minimum <= (count := settings.count_observations(size)) <= MAX_OBSERVATIONS:
                     raise ValueError(
-                        f"{size} gives {count:,} observations, and its methods take {minimum} to "
+                        f"{size} gives {count:,} observations, and the methods need {minimum} to "
                         f"{MAX_OBSERVATIONS:,}"
                     )
         values = settings.model_dump(mode="json") | extensions
@@ -232,13 +241,15 @@ class Study:
         return values
 
     def _validate_noise(self, key: str, noise: dict[str, Any]) -> dict[str, Any]:
-        given, laws = dict(noise), self.registry.noise_laws
-        require_known(key, [name := str(given.pop("name", ""))], laws)
-        require_known(f"{key}: the parameters of {name}", given, list_model_parameters(laws[name]))
-        with report_errors_at(key):
-            given = {each: _parse_numbers(reject_boolean(value)) for each, value in given.items()}
-            resolve_transform(build_model(laws[name], given))
-        return {"name": name, **given}
+        parameters, laws = dict(noise), self.registry.noise_laws
+        require_known(key, [name := str(parameters.pop("name", ""))], laws)
+        defaults = list_model_parameters(laws[name])
+        require_known(f"{key}: the parameters of {name}", parameters, defaults)
+        with report_config_errors(key):
+            for parameter, value in parameters.items():
+                parameters[parameter] = _parse_numbers(reject_boolean(value))
+            resolve_transform(build_model(laws[name], parameters))
+        return {"name": name, **parameters}
 
     def _validate_variants(self) -> None:
         """Build each model and method that has parameters, so that a bad value starts no job."""
@@ -247,15 +258,15 @@ class Study:
             if not (model.parameters or (methods and index == 0)):
                 continue
             case = next(cases)
-            with report_errors_at(f"{self._key}.models: {model.label}"):
+            with report_config_errors(f"{self._key}.models: {model.label}"):
                 problem = build_problem(self.build_experiment(case, self.sizes[0]), self.registry)
             for method in methods:
-                with report_errors_at(f"{self._key}.methods: {method.label}"):
+                with report_config_errors(f"{self._key}.methods: {method.label}"):
                     entry = self.registry.estimators[self.kind][method.name]
                     build_estimator(entry, method, problem, self.sizes[0])
 
 
-def _restrict_settings(settings: dict[str, Any], model: Variant) -> dict[str, Any]:
+def _select_model_settings(settings: dict[str, Any], model: Variant) -> dict[str, Any]:
     """Drop the other models' bandwidth steps, which must not be part of this one's cache key."""
     if "bandwidth_step" not in settings:
         return settings
@@ -268,19 +279,19 @@ def _expand_grid(grid: Mapping[str, list[Any]]) -> list[dict[str, Any]]:
 
 
 def _list_grid_values(value: Any, default: Any) -> list[Any]:
-    """List the values that `value` stands for: it is a grid if nested deeper than `default`."""
-    values = value if _measure_depth(value) > _measure_depth(default) else [value]
+    """List the grid values of `value`, which is a grid if nested deeper than `default`."""
+    values = value if _get_nesting_depth(value) > _get_nesting_depth(default) else [value]
     if not values:
         raise ValueError("a grid needs at least one value")
     if isinstance(default, int | float | tuple) and not isinstance(default, bool):
-        for each in values:
-            reject_boolean(each)
+        for grid_value in values:
+            reject_boolean(grid_value)
     return _parse_numbers(values)
 
 
-def _measure_depth(value: Any) -> int:
+def _get_nesting_depth(value: Any) -> int:
     if isinstance(value, list | tuple):
-        return 1 + max(map(_measure_depth, value), default=0)
+        return 1 + max(map(_get_nesting_depth, value), default=0)
     return getattr(value, "ndim", 0)
 
 
@@ -297,7 +308,7 @@ def _parse_numbers(value: Any) -> Any:
 
 def _require_cell_limit(count: int) -> None:
     if count > MAX_CELLS:
-        raise ValueError(f"{count:,} cells are more than the limit of {MAX_CELLS:,}")
+        raise ValueError(f"{count:,} cells exceed the limit of {MAX_CELLS:,}")
 
 
 def _deduplicate[T](items: Iterable[T], format_item: Callable[[T], str] = str) -> list[T]:

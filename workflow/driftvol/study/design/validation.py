@@ -14,7 +14,7 @@ class ConfigError(InputError):
 
 
 @contextmanager
-def report_errors_at(key: str) -> Iterator[None]:
+def report_config_errors(key: str) -> Iterator[None]:
     """Convert a TypeError or ValueError in the block to a ConfigError that names `key`."""
     try:
         yield
@@ -26,25 +26,24 @@ def report_errors_at(key: str) -> Iterator[None]:
         raise ConfigError(f"invalid config: {key}: {error}") from None
 
 
-def require_known(key: str, names: Iterable[str], known: Collection[str]) -> None:
-    """Raise ConfigError for the first of `names` that is not in `known`."""
+def require_known(key: str, names: Iterable[str], known_names: Collection[str]) -> None:
+    """Raise ConfigError for the first of `names` that is not in `known_names`."""
     for name in names:
-        if name not in known:
-            hint = "".join(f" (did you mean {each}?)" for each in get_close_matches(name, known, 1))
-            choices = (
-                f"is not one of {', '.join(known)}" if known else "is given, and there is none"
-            )
+        if name not in known_names:
+            matches = get_close_matches(name, known_names, 1)
+            hint = f" (did you mean {matches[0]}?)" if matches else ""
+            choices = f"is not one of {', '.join(known_names)}" if known_names else "is unknown"
             raise ConfigError(f"invalid config: {key}: {name!r}{hint} {choices}")
 
 
 def _format_errors(section: str, error: ValidationError) -> str:
     lines = []
-    for each in error.errors():
-        key = ".".join(filter(None, [section, *map(str, each["loc"])]))
-        message = each["msg"].removeprefix("Value error, ")
-        if each["type"] == "extra_forbidden":
+    for detail in error.errors():
+        key = ".".join(filter(None, [section, *map(str, detail["loc"])]))
+        message = detail["msg"].removeprefix("Value error, ")
+        if detail["type"] == "extra_forbidden":
             message = "unknown key"
-        elif each["type"] not in ("value_error", "missing"):
-            message += f", not {each['input']!r}"
+        elif detail["type"] not in ("value_error", "missing"):
+            message += f", not {detail['input']!r}"
         lines.append(f"{key}: {message}" if key else message)
     return "; ".join(lines)

@@ -1,4 +1,4 @@
-"""From batch files to a summary, holding the curves of one cell in memory at a time."""
+"""Aggregation of batch files into a summary, with one cell's curves in memory at a time."""
 
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from driftvol.study.execution.summary import Cell, Summary
 from driftvol.study.metrics.errors import WEIGHTED_ERROR
 from driftvol.study.metrics.monte_carlo import decompose_errors
 
-MAX_BEAM_SIZE = 100  # curves of single replications kept for figures: the limit of plot.beam
+MAX_STORED_CURVE_COUNT = 100  # per cell, for figures; the maximum of plot.beam
 _ERROR_FIELD = f"metric/{WEIGHTED_ERROR}"
 
 
@@ -28,9 +28,9 @@ def write_summary(plan: Plan) -> None:
     design = {key: value for key, value in study.to_dict().items() if key != "batch_size"}
     design |= {"name": study.name, "kind": study.kind, "not_installed": study.not_installed}
     design["settings"] = list(study.settings)
-    # With no older summary left, going back to an earlier config renews the tables too.
-    for older in plan.summary_path.parent.glob(f"{study.name}.*.npz"):
-        older.unlink()
+    # Delete older summaries, so that reverting to an earlier config rebuilds the tables.
+    for old_summary in plan.summary_path.parent.glob(f"{study.name}.*.npz"):
+        old_summary.unlink()
     Summary(design, cells).write(plan.summary_path)
 
 
@@ -59,5 +59,5 @@ def _aggregate_cell(plan: Plan, method_key: str, paths: list[Path], count: int) 
             if metric in plan.study.metrics:
                 arrays[f"metric/{metric.replace('-', '_')}"] = values
     curves = arrays.pop("curve")
-    arrays["beam"] = curves[:MAX_BEAM_SIZE].copy()
+    arrays["curves"] = curves[:MAX_STORED_CURVE_COUNT].copy()
     return arrays | {"median": np.median(curves, axis=0, overwrite_input=True)}

@@ -14,13 +14,13 @@ import numpy as np
 from driftvol.files import write_atomically
 from driftvol.numerics.arrays import Array
 from driftvol.numerics.threads import limit_blas_threads
-from driftvol.study.execution.replication import Record, Runner
+from driftvol.study.execution.replication import Record, ReplicationRunner
 
 KEY_SEPARATOR = "_"
 
 
 class Batch(NamedTuple):
-    """One method's `records`, with the `axes` of their curves and the `truth` on those."""
+    """One method's `records`, the `axes` of their curves, and the true curve `truth` on `axes`."""
 
     records: Array
     axes: Array
@@ -33,7 +33,7 @@ def parse_range(path: Path) -> tuple[int, int]:
     return int(first), int(last)
 
 
-def write_batch(runner: Runner, method_keys: Sequence[str], path: Path) -> None:
+def write_batch(runner: ReplicationRunner, method_keys: Sequence[str], path: Path) -> None:
     """Run the replications that `path` names, and store each method's records under its key."""
     first, last = parse_range(path)
     replications = range(first, last + 1)
@@ -59,14 +59,14 @@ def read_batch(path: Path, method_key: str) -> Batch:
         np.lib.npyio.NpzFile(stream, max_header_size=sys.maxsize) as archive,
     ):
         if (identity := archive["identity"]) != _format_identity(path):
-            raise ValueError(f"it holds {identity}")
+            raise ValueError(f"the file was written as {identity}")
         return Batch(archive[method_key], archive["axes"], archive["truth"])
 
 
 def _stack_records(records: Sequence[Record]) -> Array:
     """Build a structured array, with NaN where a record lacks a field."""
     fields = dict.fromkeys(field for record in records for field in record)
-    columns = {field: np.array([each.get(field, np.nan) for each in records]) for field in fields}
+    columns = {name: np.array([record.get(name, np.nan) for record in records]) for name in fields}
     dtype = [(field, column.dtype, column.shape[1:]) for field, column in columns.items()]
     table = np.empty(len(records), dtype)
     for field, column in columns.items():

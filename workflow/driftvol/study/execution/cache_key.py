@@ -18,7 +18,7 @@ from driftvol.study.execution.import_graph import PACKAGE_NAME, find_imported_fi
 PACKAGE_DIRECTORY = Path(__file__).parents[2]
 DIGEST_LENGTH = 10  # hexadecimal digits: 40 bits, and short enough to list in a file name
 _RUNNER = "driftvol.study.execution.batch"
-# These reach every entry. A job depends only on its own, which are hashed separately.
+# These modules can import every entry. A job's own entries are hashed separately.
 _REGISTRY_MODULES = ("driftvol.registry", "driftvol.plugins.loading")
 _NON_NUMERICAL_MODULES = {PACKAGE_NAME, "matplotlib", "pydantic", "tabulate", "threadpoolctl"}
 
@@ -39,7 +39,7 @@ def list_source_files(*modules: str) -> list[Path]:
 
 
 def compute_experiment_key(experiment: Experiment, registry: Registry) -> str:
-    """Hash all that can change the samples of `experiment`, or how they are scored."""
+    """Hash the settings and code that determine the samples of `experiment` and their loss."""
     kind, model = experiment.kind, registry.models[experiment.kind][experiment.model.name]
     extensions = [entry for name, entry in SETTINGS[kind].items() if name in experiment.settings]
     entries = [model, get_problem_entry(kind, model), *extensions]
@@ -50,7 +50,7 @@ def compute_experiment_key(experiment: Experiment, registry: Registry) -> str:
 def compute_method_key(
     kind: Kind, method: Variant, metrics: Iterable[str], registry: Registry
 ) -> str:
-    """Hash all that can change the records of `method` on a given sample."""
+    """Hash the parameters and code that determine the records of `method` on a given sample."""
     metric_keys = {name: _hash_entry(registry.metrics[kind][name]) for name in metrics}
     entry = registry.estimators[kind][method.name]
     return compute_digest(asdict(method), _hash_entry(entry), metric_keys)
@@ -62,16 +62,15 @@ def hash_code(*modules: str) -> str:
     files = list_source_files(*modules)
     # The fit functions look their estimators up in the registry, and so can any other caller.
     uses_registry = any(module.startswith(_REGISTRY_MODULES) for module in modules)
-    reached = [
+    estimator_modules = [
         entry.module
         for kind, entries in ESTIMATORS.items()
-        if uses_registry
-        or any(file.match(f"api/{kind}.py") or file.match(f"api/{kind}/*") for file in files)
+        if uses_registry or any(file.match(f"api/{kind}/*") for file in files)
         for entry in entries.values()
         if entry.module
     ]
-    if reached:
-        files = list_source_files(*modules, *reached)
+    if estimator_modules:
+        files = list_source_files(*modules, *estimator_modules)
     else:
         files = [file for file in files if file != PACKAGE_DIRECTORY / "registry.py"]
     imports = [*modules, *(name for file in files for name in list_imports(file.read_bytes()))]

@@ -20,13 +20,13 @@ from driftvol.volatility.mellin.cutoff import CHI, compute_unit_penalty
 from driftvol.volatility.mellin.known_noise import KnownNoiseSample
 from driftvol.volatility.mellin.sample import MellinSample, build_mellin_sample
 
-CANDIDATES = np.outer(10.0 ** np.arange(-5, 3), [1, 2, 5]).ravel().round(10)
+CHI_CANDIDATES = np.outer(10.0 ** np.arange(-5, 3), [1, 2, 5]).ravel().round(10)
 
 
 def write_calibration(config: Config, target: Path) -> None:
-    """Write, for each rule and dimension, the chi with the least mean MISE over the oracle's."""
+    """Write, per rule and dimension, the chi that minimises the mean MISE ratio to the oracle."""
     design, settings = config.calibration, config.studies["volatility"].settings
-    relative = defaultdict(list)
+    relative_losses = defaultdict(list)
     for name, size in product(design.models, design.sizes):
         model = config.registry.models["volatility"][name].load()
         dt = resolve_step(settings["dt"], size)
@@ -41,17 +41,17 @@ def write_calibration(config: Config, target: Path) -> None:
                     losses[rule, dimension].append(row)
         for key, rows in losses.items():
             table = np.array(rows)
-            relative[key].append(table[:, :-1] / table[:, -1].mean())
+            relative_losses[key].append(table[:, :-1] / table[:, -1].mean())
 
     results = []
-    for (rule, dimension), cells in sorted(relative.items()):
+    for (rule, dimension), cells in sorted(relative_losses.items()):
         ratios = np.mean(cells, axis=0)
-        # Of constants that choose the same cut-offs, the middle one is safest.
+        # Among tied constants, which select the same cut-offs, take the median.
         ties = np.flatnonzero(ratios.mean(axis=0) == ratios.mean(axis=0).min())
-        best = ties[len(ties) // 2]
-        ratio, error = estimate_mean(ratios[:, best])
+        best_index = ties[len(ties) // 2]
+        ratio, error = estimate_mean(ratios[:, best_index])
         results.append(
-            {"rule": rule, "dimension": dimension, "chi": CANDIDATES[best]}
+            {"rule": rule, "dimension": dimension, "chi": CHI_CANDIDATES[best_index]}
             | {"in_use": CHI[rule][dimension], "mise_over_oracle": ratio, "mcse": error}
         )
     write_csv(target, results, list(results[0]))
@@ -60,7 +60,7 @@ def write_calibration(config: Config, target: Path) -> None:
 def _iter_losses(
     returns: ReturnSeries, variances: Array, truth: TrueDensity, rng: np.random.Generator
 ) -> Iterator[tuple[str, Array]]:
-    """Yield for each rule the loss at every candidate, then the oracle's."""
+    """Yield each rule with its losses: one per entry of CHI_CANDIDATES, then the oracle's."""
     noisy = build_mellin_sample(returns, 0.0, 1.0)
     spectra = dict.fromkeys(CHI, noisy.spectrum)
     spectra["general-literal"] = noisy.integer_spectrum
@@ -72,5 +72,5 @@ def _iter_losses(
     for rule, spectrum in spectra.items():
         losses = truth.compute_mellin_losses(spectrum).ravel()
         norms = spectrum.integrate_to_cutoffs(np.abs(spectrum.values) ** 2).ravel()
-        criteria = np.outer(CANDIDATES, compute_unit_penalty(spectrum, rule)) - norms
+        criteria = np.outer(CHI_CANDIDATES, compute_unit_penalty(spectrum, rule)) - norms
         yield rule, np.append(losses[criteria.argmin(axis=1)], losses.min())

@@ -1,4 +1,4 @@
-"""The modules that source code imports, directly or not, found without running it."""
+"""The transitive imports of source files, found by static analysis."""
 
 import ast
 from collections.abc import Collection, Iterable, Iterator
@@ -43,7 +43,7 @@ def find_imported_files(
         elif len(parts) <= 1:
             # The root module only re-exports: follow the one name, or all for a bare import.
             name = parts[0] if parts else "*"
-            pending += (each for each in exports if name in ("*", each.rpartition(".")[2]))
+            pending += (export for export in exports if name in ("*", export.rpartition(".")[2]))
         if len(parts) > 1:
             pending.append(module.rpartition(".")[0])
     return sorted(files)

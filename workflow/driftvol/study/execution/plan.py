@@ -1,16 +1,15 @@
-"""From a study's cells to the batch files that hold them, stored or still to be computed."""
+"""The mapping from a study's cells to their batch files, stored or missing."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from itertools import batched
+from itertools import batched, chain
 from pathlib import Path
 
 from driftvol.study.design.job import Job, Variant
 from driftvol.study.design.study import Case, Study
 from driftvol.study.execution.batch import KEY_SEPARATOR, parse_range
 from driftvol.study.execution.cache_key import (
-    PACKAGE_DIRECTORY,
     compute_digest,
     compute_experiment_key,
     compute_method_key,
@@ -19,12 +18,7 @@ from driftvol.study.execution.cache_key import (
 
 BATCH_DIRECTORY, SUMMARY_DIRECTORY = Path("results/batches"), Path("results/summaries")
 MAX_METHODS_PER_JOB = 12  # their keys must fit in a file name of 255 bytes, with other wildcards
-_AGGREGATION_FILES = (
-    "execution/aggregation.py",
-    "execution/precision.py",
-    "execution/summary.py",
-    "metrics/monte_carlo.py",
-)
+_AGGREGATION_FILES = ("aggregation.py", "precision.py", "summary.py", "../metrics/monte_carlo.py")
 
 type Counts = dict[str, dict[str, int]]  # of replications, by experiment key and method key
 
@@ -56,8 +50,8 @@ class Plan:
 
     @cached_property
     def summary_path(self) -> Path:
-        """The summary's file, whose name changes with anything that its content depends on."""
-        code = hash_files(PACKAGE_DIRECTORY / "study" / name for name in _AGGREGATION_FILES)
+        """The summary's path, with a digest of the design, cache keys and aggregation code."""
+        code = hash_files(Path(__file__).parent / name for name in _AGGREGATION_FILES)
         design = self.study.to_dict() | {"batch_size": None}
         keys = [*self.experiments, *self.methods, *self.study.not_installed]
         return SUMMARY_DIRECTORY / f"{self.study.name}.{compute_digest(design, code, keys)}.npz"
@@ -91,44 +85,39 @@ class Plan:
     def list_batches(self, counts: Counts | None = None) -> list[Path]:
         """List the files that hold `counts` replications, by default `initial_counts`."""
         counts = counts or self.initial_counts
-        paths = (
-            path
-            for key in self.experiments
-            for paths in self.locate_batches(key, counts).values()
-            for path in paths
-        )
-        return list(dict.fromkeys(paths))
+        cells = (self.locate_batches(key, counts).values() for key in self.experiments)
+        return list(dict.fromkeys(path for paths in chain(*cells) for path in paths))
 
     def locate_batches(self, experiment_key: str, counts: Counts) -> dict[str, list[Path]]:
         """Locate the files that cover the replications of each method, in order, by method key.
 
         Stored files are used whatever batch size and other methods they were computed with.
-        Methods that lack the same range share a new file, and so its simulations. Each plugin and
+        Methods that lack the same range share one new file and its simulations. Each plugin and
         peer has files of its own, since its cost is unknown.
         """
         case, size = self.experiments[experiment_key]
         directory = BATCH_DIRECTORY / case.model.name / str(size) / experiment_key
-        stored, estimators = self._index_stored(directory), self.study.registry.estimators
-        located: dict[str, list[Path]] = {key: [] for key in self.methods}
+        stored, estimators = self._list_stored_batches(directory), self.study.registry.estimators
+        paths_by_method: dict[str, list[Path]] = {key: [] for key in self.methods}
         missing = defaultdict(list)
         for key, method in sorted(self.methods.items()):
             entry = estimators[self.study.kind][method.name]
             for first, last in self._split_range(stored[key], counts[experiment_key][key]):
                 if first in stored[key]:
-                    located[key].append(stored[key][first])
+                    paths_by_method[key].append(stored[key][first])
                 else:
                     missing[entry.plugin, entry.requires, f"{first}-{last}.npz"].append(key)
         for (*_, name), keys in missing.items():
             for group in batched(keys, MAX_METHODS_PER_JOB, strict=False):
                 for key in group:
-                    located[key].append(directory / KEY_SEPARATOR.join(group) / name)
-        return {key: sorted(paths, key=parse_range) for key, paths in located.items()}
+                    paths_by_method[key].append(directory / KEY_SEPARATOR.join(group) / name)
+        return {key: sorted(paths, key=parse_range) for key, paths in paths_by_method.items()}
 
-    def _index_stored(self, directory: Path) -> dict[str, dict[int, Path]]:
+    def _list_stored_batches(self, directory: Path) -> dict[str, dict[int, Path]]:
         """Index the stored files by method key and first replication."""
 
         def rank_file(path: Path) -> tuple[object, ...]:
-            # The last file wins: the longest, then the closest to this study's methods.
+            # Later files take precedence: the longest range, then the most methods of this study.
             return parse_range(path), len(self.select_method_keys(path)), -len(str(path)), path
 
         stored: dict[str, dict[int, Path]] = defaultdict(dict)

@@ -1,4 +1,4 @@
-"""The record of what produced a set of results."""
+"""The provenance record: the config and software versions of a set of results."""
 
 import json
 import platform
@@ -40,15 +40,8 @@ def _find_commit() -> str | None:
     """Find the checkout's commit. An installed copy has none, even inside a repository."""
     if not (PACKAGE_DIRECTORY.parents[1] / ".git").exists():
         return None
-    command = [
-        "git",
-        "-C",
-        str(PACKAGE_DIRECTORY),
-        "describe",
-        "--always",
-        "--dirty",
-        "--abbrev=12",
-    ]
+    command = ["git", "-C", str(PACKAGE_DIRECTORY), "describe"]
+    command += ["--always", "--dirty", "--abbrev=12"]
     try:
         return subprocess.run(command, capture_output=True, text=True).stdout.strip() or None
     except FileNotFoundError:

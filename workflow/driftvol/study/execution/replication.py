@@ -31,7 +31,7 @@ class ReplicationError(RuntimeError):
     """A replication failed. The message has the command that replays it."""
 
 
-class Runner:
+class ReplicationRunner:
     """Runs the replications of `job`."""
 
     def __init__(self, job: Job) -> None:
@@ -72,8 +72,8 @@ class Runner:
                 stage = method.label
                 # For a method that draws from NumPy's global generator.
                 np.random.seed(replication)  # noqa: NPY002
-                privileged = [truth] if method.name.endswith(PRIVILEGED_SUFFIXES) else []
-                outcome = Outcome(estimator, dataset, estimator.fit(dataset, *privileged))
+                truth_arguments = [truth] if method.name.endswith(PRIVILEGED_SUFFIXES) else []
+                outcome = Outcome(estimator, dataset, estimator.fit(dataset, *truth_arguments))
                 records.append(self._build_record(outcome, truth))
         except Exception as error:
             raise ReplicationError(self._describe_failure(replication, stage, error)) from error
@@ -83,19 +83,20 @@ class Runner:
         result = outcome.result
         record: Record = {"curve": self.problem.tabulate(outcome.curve).astype(np.float32)}
         for name, metric in self._metrics.items():
-            value = metric(outcome, truth)
-            columns = value if isinstance(value, Mapping) else {name.replace("-", "_"): value}
-            for column, each in columns.items():
+            columns = metric(outcome, truth)
+            if not isinstance(columns, Mapping):
+                columns = {name.replace("-", "_"): columns}
+            for column, value in columns.items():
                 key = f"metric/{column}"
                 if column == WEIGHTED_ERROR:
-                    record[key] = each
+                    record[key] = value
                 elif key in record:
                     raise ValueError(f"the metric {name} repeats the column {column!r}")
                 else:
-                    record[key] = float(each)
+                    record[key] = float(value)
         if not (np.isfinite(record["metric/loss"]) and np.isfinite(record["curve"]).all()):
             raise FloatingPointError("the estimate is not finite")
-        record |= {f"parameter/{name}": float(each) for name, each in result.parameters.items()}
+        record |= {f"parameter/{name}": float(value) for name, value in result.parameters.items()}
         record["flag/converged"] = float(result.converged)
         if (at_boundary := getattr(result, "at_boundary", None)) is not None:
             record["flag/at_boundary"] = float(at_boundary)

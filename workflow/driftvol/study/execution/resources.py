@@ -25,13 +25,13 @@ FIELD_SLOWDOWN = 20  # for a model with vector states
 BYTES_PER_RECORD, CURVES_PER_CELL = 150, 300
 SECONDS_PER_RECORD, SECONDS_PER_FILE = 5e-4, 0.01
 COPY_COUNT = 3  # of the stored curves: as a list, as an array and while written
-# The most that a study's shards are estimated to take on average. For built-in methods that is
+# The maximum mean estimated run time of a study's shards. For built-in methods that is
 # about a minute of actual work, of which starting the process is 2%.
 SHARD_SECONDS = 1800
 
 
 class Cost(NamedTuple):
-    """The peak memory and the run time of some work, without those of its process."""
+    """Peak memory and run time, excluding the overhead of the process."""
 
     memory_bytes: float
     seconds: float
@@ -41,17 +41,19 @@ def estimate_batch_cost(job: Job, replications: int, registry: Registry) -> Cost
     """Estimate the cost of the given number of `replications` of `job`."""
     experiment, method_count = job.experiment, len(job.methods)
     kind, settings = experiment.kind, experiment.settings
-    observed = experiment.size * (settings["steps"] if kind == "drift" else 2)
-    simulated = observed * settings["substeps"]
-    memory = BYTES_PER_POINT * (observed if kind == "drift" else simulated)
+    observation_count = experiment.size * (settings["steps"] if kind == "drift" else 2)
+    simulated_count = observation_count * settings["substeps"]
+    memory = BYTES_PER_POINT * (observation_count if kind == "drift" else simulated_count)
     stores_errors = bool({"squared-bias", "variance"}.intersection(job.metrics))
     record_bytes = CURVE_BYTES[kind] + stores_errors * ERROR_BYTES[kind]
     memory += COPY_COUNT * replications * method_count * record_bytes
-    seconds = SECONDS_PER_SIMULATED_POINT * simulated
-    seconds += method_count * (SECONDS_PER_FIT + SECONDS_PER_FITTED_POINT * observed)
+    seconds = SECONDS_PER_SIMULATED_POINT * simulated_count
+    seconds += method_count * (SECONDS_PER_FIT + SECONDS_PER_FITTED_POINT * observation_count)
     if registry.models[kind][experiment.model.name].problem == FIELD_PROBLEM:
         seconds *= FIELD_SLOWDOWN
-    if job.plugins or any(registry.estimators[kind][each.name].requires for each in job.methods):
+    if job.plugins or any(
+        registry.estimators[kind][method.name].requires for method in job.methods
+    ):
         seconds, memory = THIRD_PARTY_SLOWDOWN * seconds, memory + THIRD_PARTY_BYTES
     return Cost(memory, replications * seconds)
 

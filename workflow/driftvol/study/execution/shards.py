@@ -1,4 +1,4 @@
-"""Shards: the missing batch files of a study, packed into few processes.
+"""Shards: groups of missing batch files that one process computes.
 
 One Snakemake job computes one shard, so that small cells share the start-up of a process.
 """
@@ -58,7 +58,7 @@ def plan_shards(
     slot_count : int
         The number of jobs that can run at once.
     is_forced : bool
-        Whether to compute the stored files again.
+        Whether to recompute the stored files.
 
     Returns
     -------
@@ -83,18 +83,18 @@ def plan_shards(
 
 
 def _merge_shards(shards: list[Shard], slot_count: int) -> list[Shard]:
-    """Merge into a multiple of `slot_count` shards: the longest first, each into the shortest."""
+    """Merge into a multiple of `slot_count` shards, by longest-processing-time bin packing."""
     seconds = sum(shard.cost.seconds for shard in shards)
     count = min(slot_count * math.ceil(seconds / (slot_count * SHARD_SECONDS)), len(shards))
     bins: list[tuple[float, int, list[Shard]]] = [(0.0, index, []) for index in range(count)]
     for shard in sorted(shards, key=lambda shard: -shard.cost.seconds):
-        total, index, members = bins[0]
-        members.append(shard)
-        heapq.heapreplace(bins, (total + shard.cost.seconds, index, members))
+        total, index, merged_shards = bins[0]
+        merged_shards.append(shard)
+        heapq.heapreplace(bins, (total + shard.cost.seconds, index, merged_shards))
     return [
         Shard(
-            {path: job for member in members for path, job in member.jobs.items()},
-            Cost(max(member.cost.memory_bytes for member in members), total),
+            {path: job for member in merged_shards for path, job in member.jobs.items()},
+            Cost(max(member.cost.memory_bytes for member in merged_shards), total),
         )
-        for total, _, members in bins
+        for total, _, merged_shards in bins
     ]

@@ -1,4 +1,4 @@
-"""The file that holds a study's aggregated results: all that figures and tables may use."""
+"""The file of a study's aggregated results, which is the only input of figures and tables."""
 
 import json
 import math
@@ -28,7 +28,7 @@ class Cell:
     size : int
     arrays : dict of str to ndarray
         `axes` (d, m), and tabulated on them `truth`, the pointwise `median`, and the first
-        replications' curves in `beam`. Also one value a replication under "metric/NAME",
+        replications' curves in `curves`. Also one value per replication under "metric/NAME",
         "parameter/NAME" and "flag/NAME".
     """
 
@@ -73,7 +73,7 @@ class Summary:
 
     def write(self, path: Path) -> None:
         """Write to `path` atomically."""
-        # One member for each name, since a member costs far more to read than its values.
+        # One archive member per array name, since opening a member dominates the read time.
         parts: dict[str, list[Array]] = defaultdict(list)
         labels = []
         for cell in self.cells:
@@ -81,7 +81,7 @@ class Summary:
             labels.append([vars(cell.model), cell.sweep, cell.size, vars(cell.method), shapes])
             for name, values in cell.arrays.items():
                 parts[name].append(values.ravel())
-        arrays: dict[str, Any] = {name: np.concatenate(each) for name, each in parts.items()}
+        arrays: dict[str, Any] = {name: np.concatenate(chunks) for name, chunks in parts.items()}
         with write_atomically(path) as temporary:
             np.savez(temporary, manifest=json.dumps([self.design, labels]), **arrays)
 
@@ -94,7 +94,7 @@ class Summary:
                 design, labels = json.loads(arrays.pop("manifest").item())
             except CORRUPTION_ERRORS as error:
                 Path(path).unlink()
-                message = f"{path} was damaged ({error}) and is removed: run again"
+                message = f"{path} is corrupted ({error}) and was deleted: rerun the workflow"
                 raise InputError(message) from None
         cells = []
         for model, sweep, size, method, shapes in labels:

@@ -1,4 +1,4 @@
-"""Metrics of the default drift estimator beyond its error. Other methods have none."""
+"""Additional metrics of the default drift estimator. They are empty for other methods."""
 
 import numpy as np
 
@@ -8,9 +8,9 @@ from driftvol.drift.dynamics.tabulated import TabulatedDynamics
 from driftvol.drift.estimator import GaussianProcessEstimator
 from driftvol.drift.gp.result import GaussianProcessResult
 from driftvol.models.diffusion import FEATURE_STATES
-from driftvol.numerics.arrays import Array
 from driftvol.storage import resolve
 from driftvol.study.metrics.drift_bands import COVERAGE_STRIDE
+from driftvol.study.metrics.errors import compute_coverage_fraction
 from driftvol.study.problems.base import Outcome
 from driftvol.study.problems.drift import DriftTruth
 
@@ -26,10 +26,12 @@ def compute_diffusion_metrics(outcome: Outcome, truth: DriftTruth) -> dict[str, 
         return {}
     points = np.quantile(truth.paths, np.linspace(0.01, 0.99, len(truth.points[::COVERAGE_STRIDE])))
     points = points.clip(*truth.points[[0, -1]])
-    logs = np.log(np.broadcast_to(truth.problem.model.diffusion(points), points.shape))
+    true_logs = np.log(np.broadcast_to(truth.problem.model.diffusion(points), points.shape))
     return {
-        "diffusion_coverage": _compute_fraction_covered(result.log_diffusion.band(points), logs),
-        "diffusion_error": float(np.abs(np.expm1(result.log_diffusion(points) - logs)).max()),
+        "diffusion_coverage": compute_coverage_fraction(
+            result.log_diffusion.band(points), true_logs
+        ),
+        "diffusion_error": float(np.abs(np.expm1(result.log_diffusion(points) - true_logs)).max()),
         "noise_found": float(result.main_region.noise_deviation > 0),
     }
 
@@ -41,11 +43,11 @@ def compute_feature_coverage(outcome: Outcome, truth: DriftTruth) -> dict[str, f
         return {}
     points = np.array(FEATURE_STATES[model.name])
     band = outcome.curve_with_uncertainty.band(points)
-    return {"feature_coverage": _compute_fraction_covered(band, model.drift(points))}
+    return {"feature_coverage": compute_coverage_fraction(band, model.drift(points))}
 
 
 def compute_derived_coverage(outcome: Outcome, truth: DriftTruth) -> dict[str, float]:
-    """Compute the coverage of the potential, the stationary density and both times."""
+    """Compute the coverage of the potential, the stationary density and the time scales."""
     if not isinstance(outcome.result, GaussianProcessResult):
         return {}
     points, model = truth.points[::COVERAGE_STRIDE], truth.problem.model
@@ -58,35 +60,34 @@ def compute_derived_coverage(outcome: Outcome, truth: DriftTruth) -> dict[str, f
         variance = np.broadcast_to(model.diffusion(x), x.shape) ** 2
         return TabulatedDynamics(x, model.drift(x)[None], variance[None])
 
-    whole, below_target = tabulate_model(truth.paths.max() + margin), tabulate_model(target)
-    potential = whole.compute_potential()[0]
+    dynamics, below_target = tabulate_model(truth.paths.max() + margin), tabulate_model(target)
+    potential = dynamics.compute_potential()[0]
     origin = truth.points[np.argmin(quantities.compute_potential(truth.points)[0])]
-    potential -= np.interp(origin, whole.x, potential)
-    density = np.exp(whole.compute_log_stationary_density()[0])
+    potential -= np.interp(origin, dynamics.x, potential)
+    density = np.exp(dynamics.compute_log_stationary_density()[0])
     passage = np.interp(start, below_target.x, below_target.compute_passage_time_to_end()[0])
-    pairs = {
-        "potential": (quantities.compute_potential(points), np.interp(points, whole.x, potential)),
+    intervals = {
+        "potential": (
+            quantities.compute_potential(points),
+            np.interp(points, dynamics.x, potential),
+        ),
         "density": (
             quantities.compute_stationary_density(points),
-            np.interp(points, whole.x, density),
+            np.interp(points, dynamics.x, density),
         ),
         "passage": (quantities.compute_first_passage_time(np.array([start]), target), passage),
-        "relaxation": (quantities.compute_relaxation_time(), whole.compute_relaxation_time()),
+        "relaxation": (quantities.compute_relaxation_time(), dynamics.compute_relaxation_time()),
     }
     return {
-        f"{name}_coverage": _compute_fraction_covered(interval[1:], values)
-        for name, (interval, values) in pairs.items()
+        f"{name}_coverage": compute_coverage_fraction(interval[1:], values)
+        for name, (interval, values) in intervals.items()
     }
 
 
 def compute_check_failure(outcome: Outcome, truth: DriftTruth) -> dict[str, float]:
-    """Tell whether the model check fails."""
+    """Return 1 if the model check fails, else 0."""
     if not isinstance(outcome.result, GaussianProcessResult):
         return {}
     analysis = analyse_scalar(outcome.result, outcome.dataset, GaussianProcessEstimator())
     (check,) = resolve(analysis.checks)
     return {"check_failed": float(check.cause is not None)}
-
-
-def _compute_fraction_covered(limits: Array, values: Array) -> float:
-    return float(np.mean((limits[0] <= values) & (values <= limits[1])))

@@ -18,11 +18,16 @@ def compute_ise(outcome: Outcome, truth: Truth) -> dict[str, float]:
     return {"loss": truth.loss(outcome.curve)}
 
 
+def compute_coverage_fraction(limits: Array, values: Array) -> float:
+    """Compute the fraction of `values` within `limits`, a pair (lower, upper)."""
+    return float(np.mean((limits[0] <= values) & (values <= limits[1])))
+
+
 def compute_sup_norm(outcome: Outcome, truth: Truth) -> float:
     """Compute the largest absolute error at the truth's points."""
     return float(np.max(np.abs(outcome(truth.points) - truth.values)))
 
 
 def compute_weighted_error(outcome: Outcome, truth: Truth) -> dict[str, Array]:
-    """Tabulate the error, from which the integrated squared bias and variance follow."""
+    """Tabulate the weighted error, from which aggregation computes squared bias and variance."""
     return {WEIGHTED_ERROR: truth.problem.compute_weighted_error(outcome.curve).astype(np.float32)}

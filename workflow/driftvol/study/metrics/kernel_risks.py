@@ -16,7 +16,7 @@ from driftvol.study.problems.seeds import create_rng
 
 # Quadrature settings, chosen during development. Tests compare f with a Gaussian closed form.
 NODE_COUNT = 1500
-RANGE_MARGIN = 0.15  # beyond the pilot paths, as a share of their range
+RANGE_MARGIN = 0.15  # beyond the pilot paths, as a fraction of their range
 KERNEL_RADIUS, KERNEL_NODE_COUNT = 5, 201  # in bandwidths
 
 
@@ -46,28 +46,26 @@ def compute_occupation_density(problem: DriftProblem) -> OccupationDensity:
         kernel = np.exp(-(((x[:, None] - mean) / deviation) ** 2) / 2)
         return kernel / np.maximum(kernel.sum(axis=0), np.finfo(float).tiny)
 
-    first = round(settings.t0 / problem.dt)
-    if first == 0:
-        raise InputError("kernel-risks needs t0 > 0, since the starting point has no density")
-    transitions, mass = (
-        build_transitions(x),
-        build_transitions(np.array([float(model.start)]))[:, 0],
-    )
+    first_step = round(settings.t0 / problem.dt)
+    if first_step == 0:
+        raise InputError(f"kernel-risks needs t0 > 0, not {settings.t0}: the start has no density")
+    transitions = build_transitions(x)
+    mass = build_transitions(np.array([float(model.start)]))[:, 0]
     total = np.zeros(NODE_COUNT)
     for count in range(1, (settings.steps - 1) * settings.substeps + 1):
-        if count % settings.substeps == 0 and count >= first * settings.substeps:
+        if count % settings.substeps == 0 and count >= first_step * settings.substeps:
             total += mass
         mass = transitions @ mass
     density = total / (total.sum() * (x[1] - x[0]))
     diffusion = np.broadcast_to(model.diffusion(x), x.shape)
-    duration = (settings.steps - first) * problem.dt
+    duration = (settings.steps - first_step) * problem.dt
     return OccupationDensity(x, density, model.drift(x), diffusion, duration)
 
 
 def compute_kernel_risks(outcome: Outcome, truth: Any) -> dict[str, float]:
     """Compute both squared L2 errors, and the right sides of (3) and (4) at the bandwidths used.
 
-    The source leaves the constants open. These follow from Jensen's inequality and Ito's isometry:
+    The source omits the constants. These follow from Jensen's inequality and Ito's isometry:
     c = |f'|^2 in (3), and c = 2 |K|^2 (integral of b^2 f + s^2 f / (T - t0)) in (4).
     """
     result = outcome.curve

@@ -20,7 +20,7 @@ def compute_law_metrics(outcome: Outcome, truth: VolatilityTruth) -> dict[str, f
     }
     edges, limits = result.compute_cdf_limits(0, CONFIDENCE_LEVEL)
     if not np.isnan(limits).any():
-        lower, upper = (np.interp(law.quantile(QUANTILE_LEVELS), edges, each) for each in limits)
+        lower, upper = (np.interp(law.quantile(QUANTILE_LEVELS), edges, limit) for limit in limits)
         is_covered = (lower <= QUANTILE_LEVELS) & (upper >= QUANTILE_LEVELS)
         metrics["quantile_coverage"] = float(is_covered.mean())
     return metrics

@@ -33,7 +33,7 @@ class BandwidthOracle(Estimator[Trajectories, Any]):
         )
         estimators = (LoocvEstimator(self.scheme, h, kernel=self.kernel) for h in candidates)
         results = [estimator.fit(dataset) for estimator in estimators]
-        selection = Selection(candidates, np.array([truth.loss(each) for each in results]))
+        selection = Selection(candidates, np.array([truth.loss(result) for result in results]))
         return replace(results[np.argmin(selection.criterion)], selections={"bandwidth": selection})
 
     def add_uncertainty(self, result: Any, dataset: Trajectories) -> Any:

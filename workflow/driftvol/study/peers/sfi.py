@@ -1,8 +1,9 @@
-"""StochasticForceInference's estimates of a drift field."""
+"""Polynomial drift estimates of StochasticForceInference (SFI)."""
 
 import warnings
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 lazy from SFI import OverdampedLangevinInference, TrajectoryCollection
@@ -10,7 +11,27 @@ lazy from SFI.bases import monomials_up_to
 
 from driftvol.datasets.trajectories import Trajectories
 from driftvol.estimator import Estimator
+from driftvol.numerics.arrays import Array
 from driftvol.plugins.methods import Estimate
+
+
+@dataclass(frozen=True)
+class SfiOracle(Estimator[Trajectories, Estimate]):
+    """SFI's polynomial for a scalar state, of the degree that has the least loss."""
+
+    kind = "drift"
+    degrees: ClassVar[Iterable[int]] = range(1, 10)
+    preset = "auto"
+
+    def fit(self, dataset: Trajectories, truth: Any = None) -> Estimate:
+        fits = (fit_sfi_polynomial(dataset, degree, self.preset) for degree in self.degrees)
+        return _select_best_fit(fits, truth)
+
+
+class CleanSfiOracle(SfiOracle):
+    """Like `SfiOracle`, with SFI's preset for data without measurement noise."""
+
+    degrees, preset = (1, 3, 5, 7), "clean"
 
 
 @dataclass(frozen=True)
@@ -34,23 +55,33 @@ class SfiFieldOracle(Estimator[Trajectories, Estimate]):
 
     def fit(self, dataset: Trajectories, truth: Any = None) -> Estimate:
         degrees = range(self.min_degree, self.max_degree + 1)
-        fits = (fit_sfi_field(dataset, degree, self.pastis, self.offset) for degree in degrees)
-        return min(fits, key=lambda fit: np.nan_to_num(truth.loss(fit.curve), nan=np.inf))
+        fits = (
+            fit_sfi_polynomial(dataset, degree, "clean", self.pastis, self.offset)
+            for degree in degrees
+        )
+        return _select_best_fit(fits, truth)
 
 
-def fit_sfi_field(
-    dataset: Trajectories, degree: int, pastis: bool = False, offset: float = 0.0
+def fit_sfi_polynomial(
+    dataset: Trajectories, degree: int, preset: str, pastis: bool = False, offset: float = 0.0
 ) -> Estimate:
-    """Fit a polynomial field of total `degree`. The other parameters are `SfiFieldOracle`'s."""
+    """Fit a polynomial of total `degree`. `pastis` and `offset` are as in `SfiFieldOracle`."""
     paths, dt = dataset.to_array()
     collection = TrajectoryCollection.from_arrays(X=paths.swapaxes(0, 1) + offset, dt=dt)
     inference = OverdampedLangevinInference(collection)
     inference.compute_diffusion_constant()
     basis = monomials_up_to(order=degree, dim=dataset.dimension, rank="vector")
     with warnings.catch_warnings(action="ignore"):  # high degrees are ill-conditioned
-        inference.infer_force_linear(basis, preset="clean")
+        inference.infer_force_linear(basis, preset=preset)
         if pastis:
             inference.sparsify_force(criterion="PASTIS")
-    return Estimate(
-        lambda x: np.asarray(inference.force_inferred(x + offset), dtype=float), {"degree": degree}
-    )
+
+    def evaluate_drift(x: Array) -> Array:
+        states = x.reshape(len(x), -1) + offset
+        return np.asarray(inference.force_inferred(states), dtype=float).reshape(x.shape)
+
+    return Estimate(evaluate_drift, {"degree": degree})
+
+
+def _select_best_fit(fits: Iterable[Estimate], truth: Any) -> Estimate:
+    return min(fits, key=lambda fit: np.nan_to_num(truth.loss(fit.curve), nan=np.inf))

@@ -1,4 +1,4 @@
-"""What the replication loop needs from an estimation problem."""
+"""The interfaces between the replication loop and an estimation problem."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection
@@ -25,7 +25,7 @@ class Problem(ABC):
     settings : SimpleNamespace
         The settings of the config's section.
     axes : tuple of ndarray
-        Where `tabulate` evaluates a curve: the same in every batch, and of equal lengths.
+        The grid on which `tabulate` evaluates a curve. Equal lengths, and the same in every batch.
     true_curve : ndarray
         The estimand, tabulated.
     """
@@ -49,7 +49,7 @@ class Problem(ABC):
         """Return the error on a fixed grid, scaled so that its sum of squares is its integral."""
 
     @abstractmethod
-    def complete_options(
+    def add_default_options(
         self, fields: Collection[str], options: dict[str, Any], size: int
     ) -> dict[str, Any]:
         """Add to an estimator's `options` those of its `fields` that the settings determine."""
@@ -57,13 +57,13 @@ class Problem(ABC):
 
 @dataclass(frozen=True)
 class Truth(ABC):
-    """What oracles and metrics know about one sample, and other methods do not.
+    """The ground truth of one sample, which only oracles and metrics receive.
 
     Attributes
     ----------
     problem : Problem
     points : ndarray, shape (m,) or (m, d)
-        Where the sup-norm and the coverage are measured.
+        The evaluation points of the sup-norm and the coverage.
     values : ndarray, shape (m,) or (m, d)
         The estimand at `points`.
     """
@@ -95,7 +95,7 @@ class Outcome:
 
     @property
     def has_band(self) -> bool:
-        """Whether the curve has a band of its own."""
+        """Whether the curve provides a confidence band."""
         return getattr(self.curve, "has_band", hasattr(self.curve, "band"))
 
     @cached_property

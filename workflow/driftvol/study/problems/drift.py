@@ -63,11 +63,11 @@ class DriftProblem(Problem):
 
     def build_axes(self, paths: Array) -> tuple[Array, ...]:
         """Build the grid of the stored curves from the pilot `paths`."""
-        return (self._span_loss_interval(paths, CURVE_POINT_COUNT),)
+        return (self._build_loss_grid(paths, CURVE_POINT_COUNT),)
 
     def build_truth(self, paths: Array) -> Truth:
         """Build the truth of one sample from its noise-free `paths`."""
-        points = self._span_loss_interval(paths, LOSS_POINT_COUNT)
+        points = self._build_loss_grid(paths, LOSS_POINT_COUNT)
         return DriftTruth(self, points, self.model.drift(points), paths)
 
     def tabulate(self, curve: Function) -> Array:
@@ -78,7 +78,7 @@ class DriftProblem(Problem):
         weights[[0, -1]] /= 2  # the trapezoid rule
         return (self.tabulate(curve) - self.true_curve) * np.sqrt(weights)
 
-    def complete_options(
+    def add_default_options(
         self, fields: Collection[str], options: dict[str, Any], size: int
     ) -> dict[str, Any]:
         settings = self.settings
@@ -96,6 +96,6 @@ class DriftProblem(Problem):
             defaults["overfit"] = float(min(lower, np.min(candidates) / 2))
         return {name: value for name, value in defaults.items() if name in fields} | options
 
-    def _span_loss_interval(self, paths: Array, count: int) -> Array:
+    def _build_loss_grid(self, paths: Array, count: int) -> Array:
         low, high = self.settings.loss_interval or np.quantile(paths, LOSS_QUANTILES)
         return np.linspace(low, high, count)

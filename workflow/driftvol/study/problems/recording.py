@@ -1,4 +1,4 @@
-"""Settings of a drift study that imitate how real tracks are recorded."""
+"""Settings of a drift study that simulate measurement artefacts of real tracks."""
 
 from dataclasses import replace
 from typing import Annotated, Any

@@ -1,4 +1,4 @@
-"""Random streams that depend on names and numbers alone, never on the order of the work."""
+"""Random streams that are independent of the order of execution."""
 
 import zlib
 

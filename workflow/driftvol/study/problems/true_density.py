@@ -23,7 +23,7 @@ TAIL_OFFSETS = np.cumsum(np.geomspace(0.1, 0.4, 10))  # of the nodes next to the
 COARSE_POINT_COUNT, COARSE_TAIL_OFFSETS = 48, np.cumsum([0.25, 0.4])  # for stored errors
 OUTER_RADIUS = 29.0  # a Mellin estimate is evaluated up to a distance of 31
 OUTER_STEPS = (0.45, 0.9)  # the first and the last: with equal steps, one frequency would alias
-TAPER_START = 0.62  # as a share of the radius
+TAPER_START = 0.62  # as a fraction of the radius
 CENTRE_OFFSET = -1.27  # the mean of log chi-squared: the estimates' tails are centred on log Y
 MASS_TOLERANCE = 0.01
 
@@ -35,7 +35,7 @@ def evaluate_on_grid(curve: Callable[[Array], Array], axes: tuple[Array, ...]) -
     return np.reshape(curve(build_grid_points(axes)), [len(axis) for axis in axes])
 
 
-class _Rule(NamedTuple):
+class _QuadratureRule(NamedTuple):
     axes: tuple[Array, ...]
     root_weights: Array
     true_values: Array
@@ -44,7 +44,7 @@ class _Rule(NamedTuple):
         return (evaluate_on_grid(curve, self.axes) - self.true_values) * self.root_weights
 
 
-def _extend_to_line(core: Array, centre: float, offsets: Array) -> tuple[Array, Array]:
+def _extend_rule_to_real_line(core: Array, centre: float, offsets: Array) -> tuple[Array, Array]:
     """Extend the nodes `core` to a quadrature rule for the whole line: its nodes and weights.
 
     The square of a spectral cut-off estimate oscillates and decays as 1 / u^2. The outer weights
@@ -64,7 +64,7 @@ def _extend_to_line(core: Array, centre: float, offsets: Array) -> tuple[Array, 
         return np.cos(phase / 2) ** 2, np.sin(phase) ** 2
 
     distance = np.linspace(TAPER_START, 1, LAW_POINT_COUNT)  # over the radius
-    integrals = [np.trapezoid(each / distance**2, distance) for each in evaluate_window(distance)]
+    integrals = [np.trapezoid(term / distance**2, distance) for term in evaluate_window(distance)]
     height = (1 / TAPER_START - integrals[0]) / integrals[1]
     taper, bump = evaluate_window(np.abs(nodes - centre) / radius)
     return nodes, np.gradient(nodes) * (taper + height * bump)
@@ -114,7 +114,7 @@ class TrueDensity:
         return TrueDensity(lambda u: np.interp(u, law.axes[0], values, 0, 0), law)
 
     def build_axes(self, tail_mass: float, point_count: int) -> tuple[Array, ...]:
-        """Build uniform axes that leave out `tail_mass` on either side."""
+        """Build uniform axes that exclude `tail_mass` on either side."""
         levels = np.array([tail_mass, 1 - tail_mass])
         limits = (self.law.marginal(i).quantile(levels) for i in range(len(self.law.axes)))
         return tuple(np.linspace(low, high, point_count) for low, high in limits)
@@ -125,11 +125,12 @@ class TrueDensity:
 
     def compute_loss(self, curve: Callable[[Array], Array]) -> float:
         """Compute the integrated squared error of `curve`, a function of points (m, d)."""
-        if self.loss_interval is None and _admits_plancherel(curve):
+        if self.loss_interval is None and _is_plancherel_applicable(curve):
             spectrum = curve.spectrum.truncate(curve.counts)
-            transform = self.compute_transform(curve.spectrum)
-            excess = _compute_excess(spectrum, transform[curve.spectrum.get_window(curve.counts)])
-            terms = replace(spectrum, values=excess).compute_inversion_terms(curve.counts)[1]
+            window = curve.spectrum.get_window(curve.counts)
+            transform = self.compute_transform(curve.spectrum)[window]
+            integrand = _compute_loss_integrand(spectrum, transform)
+            terms = replace(spectrum, values=integrand).compute_inversion_terms(curve.counts)[1]
             return self.squared_norm + float(terms.sum())
         return float(np.sum(self._loss_rule.compute_weighted_error(curve) ** 2))
 
@@ -138,18 +139,18 @@ class TrueDensity:
         return self._coarse_rule.compute_weighted_error(curve)
 
     @cached_property
-    def _loss_rule(self) -> _Rule:
+    def _loss_rule(self) -> _QuadratureRule:
         return self._build_rule(LOSS_POINT_COUNT, TAIL_OFFSETS)
 
     @cached_property
-    def _coarse_rule(self) -> _Rule:
+    def _coarse_rule(self) -> _QuadratureRule:
         return self._build_rule(COARSE_POINT_COUNT, COARSE_TAIL_OFFSETS)
 
-    def _build_rule(self, point_count: int, offsets: Array) -> _Rule:
+    def _build_rule(self, point_count: int, offsets: Array) -> _QuadratureRule:
         if self.loss_interval is None:
             centres = self.law.mean + CENTRE_OFFSET
             cores = zip(self.build_axes(LOSS_TAIL_MASS, point_count), centres, strict=True)
-            rules = [_extend_to_line(axis, centre, offsets) for axis, centre in cores]
+            rules = [_extend_rule_to_real_line(axis, centre, offsets) for axis, centre in cores]
         else:
             (low, high), (nodes, weights) = self.loss_interval, leggauss(point_count)
             rules = [((low + high + (high - low) * nodes) / 2, (high - low) * weights / 2)]
@@ -157,12 +158,12 @@ class TrueDensity:
         axes, axis_weights = zip(*rules, strict=True)
         with np.errstate(all="ignore"):
             values = np.nan_to_num(self.evaluate_on_grid(axes), posinf=0)
-        return _Rule(axes, np.sqrt(reduce(np.multiply.outer, axis_weights)), values)
+        return _QuadratureRule(axes, np.sqrt(reduce(np.multiply.outer, axis_weights)), values)
 
     def compute_mellin_losses(self, spectrum: Spectrum) -> Array:
         """Compute the loss at c = 1 for every cut-off, by Plancherel's identity."""
-        excess = _compute_excess(spectrum, self.compute_transform(spectrum))
-        return self.squared_norm + spectrum.integrate_to_cutoffs(excess)
+        integrand = _compute_loss_integrand(spectrum, self.compute_transform(spectrum))
+        return self.squared_norm + spectrum.integrate_to_cutoffs(integrand)
 
     def compute_transform(self, spectrum: Spectrum) -> Array:
         """Compute the Mellin transform of V at c = 1, once for each grid of frequencies."""
@@ -175,7 +176,7 @@ class TrueDensity:
         return self._transforms[key]
 
 
-def _compute_excess(spectrum: Spectrum, transform: Array) -> Array:
+def _compute_loss_integrand(spectrum: Spectrum, transform: Array) -> Array:
     """Compute |estimate - truth|^2 - |truth|^2 at each frequency, from the `transform` of V."""
     # The spectrum is that of V / exp(centre).
     pairs = zip(spectrum.centre, spectrum.frequencies, strict=True)
@@ -183,10 +184,10 @@ def _compute_excess(spectrum: Spectrum, transform: Array) -> Array:
     return (spectrum.values.conj() * (spectrum.values - 2 * phases * transform)).real
 
 
-def _admits_plancherel(curve: object) -> TypeGuard[MellinResult]:
-    """Tell whether Plancherel's identity gives the quadrature's loss for `curve`, but faster.
+def _is_plancherel_applicable(curve: object) -> TypeGuard[MellinResult]:
+    """Return whether Plancherel's identity can replace the slower quadrature for `curve`.
 
-    A given cut-off may be so large that noise dominates. Simpson's rule is then off by over 1%.
+    A given cut-off may be so large that noise dominates. Simpson's rule then has an error above 1%.
     """
     if not isinstance(curve, MellinResult) or curve.at_boundary is None or curve.shift.any():
         return False

@@ -46,17 +46,15 @@ class FieldProblem(DriftProblem):
     def compute_weighted_error(self, curve: Function) -> Array:
         return np.ravel(self.tabulate(curve) - self.true_curve) / np.sqrt(len(self.true_curve))
 
-    def complete_options(
+    def add_default_options(
         self, fields: Collection[str], options: dict[str, Any], size: int
     ) -> dict[str, Any]:
         if self.model.order == 2:
             if "order" not in fields:
-                raise ValueError(
-                    f"the model {self.model.name} needs a method with the option order"
-                )
+                raise ValueError(f"model {self.model.name} needs a method with the option order")
             options = {"order": 2, "scheme": "continuous"} | options
             options = {name: value for name, value in options.items() if name in fields}
-        return super().complete_options(fields, options, size)
+        return super().add_default_options(fields, options, size)
 
 
 def _select_states(paths: Array, count: int) -> Array:

@@ -17,7 +17,7 @@ from driftvol.volatility.result import build_grid_points
 
 # Conventions of this study.
 CURVE_POINT_COUNT = 48  # on each axis of the stored curves
-CURVE_TAIL_MASS = 5e-4  # that those axes leave out on either side
+CURVE_TAIL_MASS = 5e-4  # that those axes exclude on either side
 CENTRAL_MASS = 0.9  # of the highest-density region, where coverage and sup-norm are measured
 
 
@@ -56,7 +56,7 @@ class VolatilityProblem(Problem):
         arrays = self.model.simulate(
             rng, size, settings.dt, settings.substeps, settings.correlation
         )
-        increments, mean_variance = (each[:, : settings.dimension] for each in arrays)
+        increments, mean_variance = (array[:, : settings.dimension] for array in arrays)
         if settings.noise:
             squares = mean_variance * settings.noise.sample(rng, mean_variance.shape)
             increments = np.copysign(np.sqrt(squares * settings.dt), increments)
@@ -75,13 +75,13 @@ class VolatilityProblem(Problem):
     def compute_weighted_error(self, curve: Function) -> Array:
         return self.density.compute_weighted_error(curve)
 
-    def complete_options(
+    def add_default_options(
         self, fields: Collection[str], options: dict[str, Any], size: int
     ) -> dict[str, Any]:
-        # Methods are told that the correlation is zero, and estimate any other value.
+        # Methods receive a zero correlation as an option, and estimate any other value.
         is_estimated = self.settings.correlation or self.settings.dimension == 1
         defaults = {"correlation": None if is_estimated else 0.0}
-        # Only estimators of noisy observations that select their cut-off have a use for chi.
+        # Only estimators of noisy observations that select their cut-off use chi.
         if "correlation" in fields and isinstance(options.get("cutoff", ""), str):
             defaults["chi"] = self.settings.chi
         return {name: value for name, value in defaults.items() if name in fields} | options

@@ -1,4 +1,4 @@
-"""Which figures and tables a config calls for, and what each is made from.
+"""The figures and tables that a config requires, and the inputs of each.
 
 An output is identified by its stem: its path within `results/`, without a suffix.
 """
@@ -11,7 +11,7 @@ from driftvol.study.design.study import Study
 from driftvol.study.report.factors import list_factors
 from driftvol.study.report.labels import OWN_METHODS
 
-# The methods that stand for the paper in a figure of its estimator against ours.
+# The papers' methods in the figures that compare them with ours.
 _PAPER_METHODS = {"drift": ["nw-loocv"], "volatility": ["mellin", "mellin-oracle", "mellin-direct"]}
 _BANDWIDTH_SELECTORS = ["nw-loocv", "nw-pco", "nw-oracle"]
 
@@ -31,7 +31,7 @@ def list_figures(config: Config) -> dict[str, FigureSpec]:
         study = config.studies[kind]
         if cases := list(_select_cases(study).values()):
             methods = _select_methods(study, _PAPER_METHODS[kind] + OWN_METHODS[kind])
-            options = {"cases": cases, "methods": methods, "beam": config.plot.beam}
+            options = {"cases": cases, "methods": methods, "curve_count": config.plot.beam}
             spec = FigureSpec(kind, f"{kind}_figures:draw_comparison", options)
             figures[f"figures/paper_vs_ours_{kind}"] = spec
     for name in config.targets["compare"]:
@@ -70,7 +70,10 @@ def list_varied_columns(study: Study) -> list[str]:
     varied = [
         column
         for column, (group, name) in list_factors(study.cases, study.methods).items()
-        if len({format_value(each[name]) for each in values[group] if name in each}) > 1
+        if len(
+            {format_value(parameters[name]) for parameters in values[group] if name in parameters}
+        )
+        > 1
     ]
     return varied + ["size"] * ("sizes" in study.design.sweep)
 
@@ -80,16 +83,14 @@ def _list_drift_figures(config: Config) -> dict[str, FigureSpec]:
     cases = _select_cases(study)
     for model, case in cases.items():
         methods = _select_methods(study, _PAPER_METHODS["drift"])
-        options = {"case": case, "methods": methods, "beam": config.plot.beam}
-        figures[f"figures/drift_{model}"] = FigureSpec(
-            "drift", "drift_figures:draw_estimates", options
-        )
+        options = {"case": case, "methods": methods, "curve_count": config.plot.beam}
+        spec = FigureSpec("drift", "drift_figures:draw_estimates", options)
+        figures[f"figures/drift_{model}"] = spec
     labels = _get_method_labels(study)
     if cases and (methods := [labels[name] for name in _BANDWIDTH_SELECTORS if name in labels]):
         options = {"cases": list(cases.values()), "methods": methods}
-        figures["figures/bandwidths"] = FigureSpec(
-            "drift", "drift_figures:draw_bandwidths", options
-        )
+        spec = FigureSpec("drift", "drift_figures:draw_bandwidths", options)
+        figures["figures/bandwidths"] = spec
     return figures
 
 
@@ -106,8 +107,9 @@ def _list_volatility_figures(config: Config) -> dict[str, FigureSpec]:
     for index, (model, case) in enumerate(_select_cases(study).items()):
         for name, layout in layouts.items():
             if all(method in labels for _, method in layout):
-                sides = [(size, labels[method]) for size, method in layout]
-                options = {"case": case, "sides": sides, "section": plot.section, "beam": plot.beam}
+                panels = [(size, labels[method]) for size, method in layout]
+                options = {"case": case, "panels": panels, "section": plot.section}
+                options["curve_count"] = plot.beam
                 stem = f"figures/{name}_{model}" if index else f"figures/{name}"
                 figures[stem] = FigureSpec("volatility", "volatility_figures:draw_halves", options)
     return figures

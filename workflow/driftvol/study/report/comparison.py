@@ -10,7 +10,7 @@ from driftvol.study.report.formats import (
     escape_markdown,
     format_markdown_rows,
     format_number,
-    format_share,
+    format_percentage,
 )
 from driftvol.study.report.labels import OWN_METHODS, format_metric
 from driftvol.study.report.tidy import Row, TidyTables
@@ -22,9 +22,9 @@ _COLUMNS = (
 
 
 def select_reference(summary: Summary) -> str:
-    """Select the method that the others are divided by: our own, or else the first."""
-    own = (name for name in OWN_METHODS[summary.kind] if name in summary.methods)
-    return next(own, summary.methods[0])
+    """Select the denominator of the MISE ratios: our default method, or else the first."""
+    own_methods = (name for name in OWN_METHODS[summary.kind] if name in summary.methods)
+    return next(own_methods, summary.methods[0])
 
 
 def build_comparison_rows(tidy: TidyTables) -> dict[Cell, Row]:
@@ -49,14 +49,14 @@ def write_comparison(summaries: list[Summary], directory: Path) -> None:
         all_rows |= rows
         columns += (name for name in tidy.cell_columns if name not in (*columns, "published"))
         parts += _format_scenario(tidy, rows)
-    lower = [
+    better_rows = [
         {"scenario": row["scenario"], "model": cell.case, "size": cell.size}
         | {"method": cell.method.label, "ratio": _format_mise(row)}
         for cell, row in all_rows.items()
         if row.get("ratio", 1) < 1
     ]
     parts.append("## Where the default loses\n")
-    parts.append(format_markdown_rows(lower) if lower else "In no cell above.\n")
+    parts.append(format_markdown_rows(better_rows) if better_rows else "In no cell above.\n")
     write_text(directory / "compare.md", "\n".join(parts))
     write_csv(directory / "compare.csv", all_rows.values(), columns)
 
@@ -65,8 +65,9 @@ def _format_scenario(tidy: TidyTables, rows: dict[Cell, Row]) -> list[str]:
     summary = tidy.summary
     counts = sorted({row["replications"] for row in rows.values()})
     parts = [f"## {escape_markdown(summary.name)}\n"]
-    if absent := summary.design["not_installed"]:
-        parts.append(f"Not installed, and so left out: {escape_markdown(', '.join(absent))}.\n")
+    if not_installed := summary.design["not_installed"]:
+        names = escape_markdown(", ".join(not_installed))
+        parts.append(f"Not installed, and so left out: {names}.\n")
     if not rows:
         return parts
     count = counts[0] if len(counts) == 1 else f"{counts[0]} to {counts[-1]}"
@@ -75,7 +76,7 @@ def _format_scenario(tidy: TidyTables, rows: dict[Cell, Row]) -> list[str]:
     parts.append(_pivot_methods(rows, _format_mise))
     titles = {column: format_metric(column) for column in tidy.metrics.values()}
     for column, title in (titles | {"boundary_share": "Selections at a boundary"}).items():
-        format_mean = format_share if column.endswith(("coverage", "share")) else format_number
+        format_mean = format_percentage if column.endswith(("coverage", "share")) else format_number
         texts = {
             cell: {"text": format_mean(row[column], row[f"{column}_mcse"])}
             for cell, row in rows.items()

@@ -1,13 +1,15 @@
 """Figures of the drift study."""
 
+from itertools import chain
+
 import numpy as np
 from matplotlib.figure import Figure
 
 from driftvol.plotting.style import get_colour
 from driftvol.study.execution.summary import Summary
 from driftvol.study.report.panels import (
-    add_beam_legend,
-    draw_beam,
+    add_curve_legend,
+    draw_curves,
     format_case_title,
     format_method_title,
     format_mise,
@@ -18,23 +20,26 @@ ERROR_QUANTILE = 0.99  # of the absolute errors, which sets the limits of an axi
 MAX_TICKS = 10
 
 
-def draw_estimates(summary: Summary, case: str, methods: list[str], beam: int) -> Figure:
+def draw_estimates(summary: Summary, case: str, methods: list[str], curve_count: int) -> Figure:
     """Draw each method's estimates around the truth, for one case at the largest size."""
     figure = Figure(figsize=(1.4 + 3.8 * len(methods), 4), layout="constrained")
     panels = figure.subplots(1, len(methods), sharey=True, squeeze=False)[0]
     for axes, method in zip(panels, methods, strict=True):
         cell = summary.get_cell(case, summary.sizes[-1], method)
-        (x,), truth, curves = cell.arrays["axes"], cell.arrays["truth"], cell.arrays["beam"][:beam]
-        draw_beam(axes, x, truth, curves, cell.arrays["median"])
+        (x,), truth = cell.arrays["axes"], cell.arrays["truth"]
+        curves = cell.arrays["curves"][:curve_count]
+        draw_curves(axes, x, truth, curves, cell.arrays["median"])
         title = f"{format_method_title(summary, cell)}, N = {cell.size:,}: {format_mise(cell)}"
         axes.set(title=title, xlabel="$x$")
     panels[0].set(ylabel="drift $b(x)$", ylim=pad_limits(truth.min(), truth.max(), 0.2))
     figure.suptitle(format_case_title(cell))
-    add_beam_legend(figure, len(curves))
+    add_curve_legend(figure, len(curves))
     return figure
 
 
-def draw_comparison(summary: Summary, cases: list[str], methods: list[str], beam: int) -> Figure:
+def draw_comparison(
+    summary: Summary, cases: list[str], methods: list[str], curve_count: int
+) -> Figure:
     """Draw the errors at the largest size, with a case in each column and a method in each row."""
     size = summary.sizes[-1]
     figure = Figure((0.8 + 2.9 * len(cases), 1.1 + 2 * len(methods)), layout="constrained")
@@ -44,26 +49,26 @@ def draw_comparison(summary: Summary, cases: list[str], methods: list[str], beam
         for axes, method in zip(panels, methods, strict=True):
             cell = summary.get_cell(case, size, method)
             (x,), truth = cell.arrays["axes"], cell.arrays["truth"]
-            errors = cell.arrays["beam"] - truth
-            draw_beam(axes, x, 0 * x, errors[:beam], cell.arrays["median"] - truth)
+            errors = cell.arrays["curves"] - truth
+            draw_curves(axes, x, 0 * x, errors[:curve_count], cell.arrays["median"] - truth)
             heading = [format_case_title(cell, "\n")] if axes is panels[0] else []
             lines = [*heading, format_method_title(summary, cell), format_mise(cell)]
             axes.set_title("\n".join(lines), fontsize=8)
             limit = max(limit, np.quantile(np.abs(errors), ERROR_QUANTILE))
         panels[-1].set(xlabel="$x$", ylim=pad_limits(-limit, limit))
     figure.supylabel(f"estimate minus true drift, N = {size:,}", fontsize="medium")
-    add_beam_legend(figure, len(errors[:beam]))
+    add_curve_legend(figure, len(errors[:curve_count]))
     return figure
 
 
 def draw_bandwidths(summary: Summary, cases: list[str], methods: list[str]) -> Figure:
-    """Draw how often each method selects each bandwidth: a case a column, a size a row."""
+    """Draw how often each method selects each bandwidth: a column per case, a row per size."""
     sizes = summary.sizes
     figure = Figure((0.8 + 2.9 * len(cases), 1.2 + 1.8 * len(sizes)), layout="constrained")
     grid = figure.subplots(len(sizes), len(cases), sharex="col", sharey=True, squeeze=False)
     for panels, case in zip(grid.T, cases, strict=True):
         cells = [[summary.get_cell(case, size, method) for method in methods] for size in sizes]
-        pooled = np.concatenate([c.arrays["parameter/bandwidth"] for row in cells for c in row])
+        pooled = np.concatenate([cell.arrays["parameter/bandwidth"] for cell in chain(*cells)])
         centres = np.unique(pooled)
         if len(centres) > MAX_TICKS:  # as when the candidates scale with each sample
             centres = np.geomspace(centres[0], centres[-1], MAX_TICKS)
@@ -72,12 +77,12 @@ def draw_bandwidths(summary: Summary, cases: list[str], methods: list[str]) -> F
         for axes, row in zip(panels, cells, strict=True):
             for index, cell in enumerate(row):
                 bins = np.searchsorted(edges, cell.arrays["parameter/bandwidth"])
-                shares = 100 * np.bincount(bins, minlength=len(centres)) / len(bins)
+                heights = 100 * np.bincount(bins, minlength=len(centres)) / len(bins)
                 offset, label = (index + 0.5) * width - 0.4, format_method_title(summary, cell)
-                axes.bar(positions + offset, shares, width, color=get_colour(index), label=label)
+                axes.bar(positions + offset, heights, width, color=get_colour(index), label=label)
             heading = [format_case_title(cell, "\n")] if axes is panels[0] else []
             axes.set_title("\n".join([*heading, f"N = {cell.size:,}"]), fontsize=8)
-        panels[-1].set_xticks(positions, [f"{each:.2g}" for each in centres], rotation=45)
+        panels[-1].set_xticks(positions, [f"{centre:.2g}" for centre in centres], rotation=45)
         panels[-1].set_xlabel("selected bandwidth $h$")
     figure.supylabel("% of replications", fontsize="medium")
     figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=3)

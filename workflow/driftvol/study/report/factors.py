@@ -28,7 +28,7 @@ class Factor(NamedTuple):
 
 
 def list_factors(cases: Iterable[Any], methods: Iterable[Variant]) -> dict[str, Factor]:
-    """List the factors by column name: their own, prefixed with the group if that is taken.
+    """List the factors by column name: the factor's name, prefixed with its group on a clash.
 
     Each of `cases` has the attributes `model` and `sweep`.
     """
@@ -42,6 +42,6 @@ def list_factors(cases: Iterable[Any], methods: Iterable[Variant]) -> dict[str, 
     )
     counts = Counter([*RESERVED_COLUMNS, *(factor.name for factor in factors)])
     return {
-        each.name if each.group == "sweep" or counts[each.name] == 1 else "_".join(each): each
-        for each in factors
+        name if group == "sweep" or counts[name] == 1 else f"{group}_{name}": Factor(group, name)
+        for group, name in factors
     }

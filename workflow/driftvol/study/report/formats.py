@@ -1,4 +1,4 @@
-"""Readable tables, and their Markdown and HTML forms."""
+"""Formatted tables, and their rendering as Markdown and HTML."""
 
 import math
 import re
@@ -16,7 +16,7 @@ _HTML_STYLE = "<style>.driftvol td, .driftvol th { padding: 0.1em 0.7em; text-al
 
 
 @dataclass(frozen=True)
-class Section:
+class TableSection:
     """Rows of text by column, under a `title` and an `equation` in TeX."""
 
     title: str
@@ -25,11 +25,11 @@ class Section:
 
 
 @dataclass(frozen=True)
-class Table:
+class ReportTable:
     """Sections that share their columns, of which the first `key_count` identify a row."""
 
     caption: str
-    sections: list[Section]
+    sections: list[TableSection]
     columns: list[str]
     key_count: int
 
@@ -59,8 +59,8 @@ def format_ratio(value: float, error: float) -> str:
     return f"{value:z.{decimals}f} ± {error:.{decimals}f}"
 
 
-def format_share(value: float, error: float) -> str:
-    """Format a share as 95.1 ± 0.7%."""
+def format_percentage(value: float, error: float) -> str:
+    """Format a fraction as 95.1 ± 0.7%."""
     return f"{100 * value:.1f} ± {100 * error:.1f}%"
 
 
@@ -76,7 +76,7 @@ def format_markdown_rows(rows: Sequence[Mapping[str, object]]) -> str:
     return _tabulate_text(body, list(map(escape_markdown, columns)), "github")
 
 
-def format_markdown(table: Table) -> str:
+def format_markdown(table: ReportTable) -> str:
     """Format `table` as Markdown: the caption, and a table for each section."""
     parts = [escape_markdown(table.caption) + "\n"]
     for section in table.sections:
@@ -85,7 +85,7 @@ def format_markdown(table: Table) -> str:
     return "\n".join(parts)
 
 
-def format_html(table: Table) -> str:
+def format_html(table: ReportTable) -> str:
     """Format `table` as an HTML fragment: the caption, and a table for each section."""
     parts = [f'<meta charset="utf-8">{_HTML_STYLE}<div class="driftvol" style="overflow: auto">']
     parts.append(f"<p>{escape(table.caption)}</p>")
@@ -95,7 +95,7 @@ def format_html(table: Table) -> str:
     return "\n".join([*parts, "</div>\n"])
 
 
-def _format_heading(section: Section) -> str:
+def _format_heading(section: TableSection) -> str:
     equation = section.equation
     for pattern, replacement in _TEX_TO_TEXT.items():
         equation = re.sub(pattern, replacement, equation)
@@ -103,7 +103,7 @@ def _format_heading(section: Section) -> str:
 
 
 def _tabulate_section(
-    table: Table, section: Section, escape_text: Callable[[str], str], style: str
+    table: ReportTable, section: TableSection, escape_text: Callable[[str], str], style: str
 ) -> str:
     columns = table.used_columns
     body = [[escape_text(row.get(name, "")) for name in columns] for row in section.rows]

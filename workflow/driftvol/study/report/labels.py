@@ -1,4 +1,4 @@
-"""Readable names of the built-in models, methods and metrics. Any other is shown by its name."""
+"""Display names of the built-in models, methods and metrics. Others use their config names."""
 
 from driftvol.study.design.job import Variant, format_label
 
@@ -73,7 +73,7 @@ METHODS = {
     "mellin-oracle": "Mellin, oracle",
     "mellin-direct": "Mellin, V observed",
 }
-# The methods that stand for driftvol beside the papers and the peers, the default first.
+# The methods of driftvol, as opposed to the papers' and the peers', the default first.
 OWN_METHODS = {"drift": ["gp"], "volatility": ["state-space", "likelihood"]}
 METRICS = {"loss": "MISE", "sup_norm": "Sup-norm"}
 SIZE_SYMBOLS = {"drift": "N", "volatility": "n"}
@@ -96,10 +96,11 @@ def format_method(method: Variant, settings: dict[str, object], omitted: str = "
     if title.startswith("NW, ") and isinstance(method.parameters.get("bandwidth"), int | float):
         title = "NW"  # nothing is selected
     # Users' data are not Euler steps, so this is not the fit that they get by default.
-    told_euler = settings.get("substeps") == 1 and "scheme" not in method.parameters
-    if method.name == "gp" and told_euler:
+    is_euler = settings.get("substeps") == 1 and "scheme" not in method.parameters
+    if method.name == "gp" and is_euler:
         title += " (Euler)"
-    return format_label(title, {k: v for k, v in method.parameters.items() if k != omitted})
+    parameters = {name: value for name, value in method.parameters.items() if name != omitted}
+    return format_label(title, parameters)
 
 
 def format_metric(column: str) -> str:

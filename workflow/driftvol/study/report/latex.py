@@ -1,4 +1,4 @@
-"""Readable tables as LaTeX that needs no package and fits the article class's text width.
+"""Formatted tables as LaTeX that needs no package and fits the article class's text width.
 
 Text wraps within columns of fixed width. Columns or rows that do not fit continue in a further
 `tabular`.
@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator
 from itertools import batched
 
-from driftvol.study.report.formats import Section, Table
+from driftvol.study.report.formats import ReportTable, TableSection
 
 # In points. The first is the 10 pt article class's; the others are upper estimates at \small.
 TEXT_WIDTH, COLUMN_GAP, CHARACTER_WIDTH, DIGIT_WIDTH, POWER_WIDTH = 345, 6, 5.0, 4.7, 10
@@ -35,7 +35,7 @@ def escape_latex(text: str) -> str:
     return " ".join(text.split()).translate(str.maketrans(_SPECIAL))
 
 
-def format_latex(table: Table) -> str:
+def format_latex(table: ReportTable) -> str:
     """Format `table` as one or more `tabular` environments, with its caption as a comment."""
     rows = [row for section in table.sections for row in section.rows]
     widths = {name: _estimate_width(name, rows) for name in table.used_columns}
@@ -75,9 +75,11 @@ def _sum_widths(widths: dict[str, float]) -> float:
     return sum(widths.values()) + COLUMN_GAP * (len(widths) - 1)
 
 
-def _split_rows(sections: list[Section], widths: dict[str, float]) -> Iterator[list[Section]]:
+def _split_rows(
+    sections: list[TableSection], widths: dict[str, float]
+) -> Iterator[list[TableSection]]:
     """Yield groups of sections that fit a page. A long section is split."""
-    page: list[Section] = []
+    page: list[TableSection] = []
     line_count = 0
     for section in sections:
         row_height = max(
@@ -90,27 +92,25 @@ def _split_rows(sections: list[Section], widths: dict[str, float]) -> Iterator[l
             if page and line_count + height > MAX_LINES:
                 yield page
                 page, line_count = [], 0
-            page.append(Section(section.title, section.equation, list(rows)))
+            page.append(TableSection(section.title, section.equation, list(rows)))
             line_count += height
     if page:
         yield page
 
 
-def _format_tabular(sections: list[Section], widths: dict[str, float]) -> str:
-    # In shares of the line, so that the columns also use what they leave over.
+def _format_tabular(sections: list[TableSection], widths: dict[str, float]) -> str:
+    # As fractions of the line width, so that the columns fill it.
     scale = (1 - COLUMN_GAP * (len(widths) - 1) / TEXT_WIDTH) / sum(widths.values())
-    shares = (math.floor(1000 * scale * width) / 1000 for width in widths.values())
-    alignment = "".join(rf"p{{{share}\linewidth}}" for share in shares)
+    fractions = (math.floor(1000 * scale * width) / 1000 for width in widths.values())
+    alignment = "".join(rf"p{{{fraction}\linewidth}}" for fraction in fractions)
     lines = [rf"\noindent\begin{{tabular}}{{@{{}}{alignment}@{{}}}}", r"\hline"]
     lines.append(_format_row(list(widths)))
     for section in sections:
         heading = rf"\textbf{{{escape_latex(section.title)}}}"
         heading += rf"\quad ${section.equation}$" if section.equation else ""
         cell = rf"\raggedright\rule{{0pt}}{{2.6ex}}{heading}"
-        lines += [
-            r"\hline",
-            rf"\multicolumn{{{len(widths)}}}{{@{{}}p{{\linewidth}}@{{}}}}{{{cell}}} \\",
-        ]
+        span = rf"\multicolumn{{{len(widths)}}}{{@{{}}p{{\linewidth}}@{{}}}}"
+        lines += [r"\hline", rf"{span}{{{cell}}} \\"]
         lines += (_format_row([row.get(name, "") for name in widths]) for row in section.rows)
     return "\n".join([*lines, r"\hline", "\\end{tabular}%\n"])
 

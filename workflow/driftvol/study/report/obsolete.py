@@ -1,4 +1,4 @@
-"""Removing the figures and tables that an earlier config called for, and this one does not."""
+"""Removal of the figures and tables that only an earlier config required."""
 
 from collections.abc import Collection
 from pathlib import Path

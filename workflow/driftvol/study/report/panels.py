@@ -1,4 +1,4 @@
-"""Parts that the study's figures share."""
+"""Plot elements that the study's figures share."""
 
 from collections.abc import Sequence
 
@@ -19,18 +19,18 @@ from driftvol.study.report.labels import format_method, format_model, get_equati
 CHARACTER_WIDTH, LEGEND_HANDLE_WIDTH = 0.062, 0.55
 
 
-def draw_beam(axes: Axes, x: Array, truth: Array, beam: Array, median: Array) -> None:
-    """Draw the curves `beam` (r, m) behind `truth` and `median`, all at `x` (m,)."""
-    lines: Sequence[Array] = [np.column_stack([x, curve]) for curve in beam]
+def draw_curves(axes: Axes, x: Array, truth: Array, curves: Array, median: Array) -> None:
+    """Draw `curves` (r, m) behind `truth` and `median`, all at `x` (m,)."""
+    lines: Sequence[Array] = [np.column_stack([x, curve]) for curve in curves]
     axes.add_collection(LineCollection(lines, colors=BEAM, alpha=0.22, linewidths=0.6))
     axes.plot(x, truth, color=TRUTH, linewidth=1.5)
     axes.plot(x, median, color=MEDIAN, linewidth=1.3)
     axes.set_xlim(x[0], x[-1])
 
 
-def add_beam_legend(figure: Figure, count: int) -> None:
-    """Add the legend of `draw_beam`, for `count` curves."""
-    handles = [Line2D([], [], color=each) for each in (TRUTH, MEDIAN, BEAM)]
+def add_curve_legend(figure: Figure, count: int) -> None:
+    """Add the legend of `draw_curves`, for `count` curves."""
+    handles = [Line2D([], [], color=colour) for colour in (TRUTH, MEDIAN, BEAM)]
     labels = ["truth", "pointwise median", f"{count} estimates"]
     figure.legend(handles, labels, loc="outside lower center", ncols=3)
 
@@ -57,7 +57,7 @@ def format_mise(cell: Cell) -> str:
     return f"MISE {format_number(*estimate_mean(cell.loss))}"
 
 
-def pad_limits(low: float, high: float, share: float = 0.08) -> tuple[float, float]:
-    """Widen an interval on both sides by a `share` of its length."""
-    margin = share * (high - low) or 1.0
+def pad_limits(low: float, high: float, fraction: float = 0.08) -> tuple[float, float]:
+    """Widen an interval on both sides by a `fraction` of its length."""
+    margin = fraction * (high - low) or 1.0
     return low - margin, high + margin

@@ -1,4 +1,4 @@
-"""The MISE that Marie and Rosier report, and how ours compares."""
+"""The MISE that Marie and Rosier report, and its comparison with ours."""
 
 from typing import Any
 
@@ -24,8 +24,8 @@ def get_published_mise(cell: Cell, design: dict[str, Any]) -> float | None:
     values = {name: design[name] for name in design["settings"]} | cell.sweep
     settings = {name: value for name, value in values.items() if value is not None}
     step = settings.pop("bandwidth_step").get(model)
-    comparable = settings == _ASSUMED_SETTINGS and step == _ASSUMED_BANDWIDTH_STEP[model]
-    return published if comparable else None
+    is_comparable = settings == _ASSUMED_SETTINGS and step == _ASSUMED_BANDWIDTH_STEP[model]
+    return published if is_comparable else None
 
 
 def describe_agreement(mise: float, error: float, published: float) -> str:

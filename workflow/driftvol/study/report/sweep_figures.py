@@ -38,7 +38,7 @@ def draw_sweep(summary: Summary, column: str, metrics: list[str] | None = None) 
             value = format_value(None)
         if value is not None or (factor and factor.group == "method"):
             lines[cell.model.name][_format_line(summary, cell, factor)][value] = cell
-    labels = list(dict.fromkeys(label for each in lines.values() for label in each))
+    labels = list(dict.fromkeys(label for model_lines in lines.values() for label in model_lines))
     column_count = min(MAX_COLUMNS, len(lines))
     row_count = -(-len(lines) // column_count) * len(metrics)
     width = max(6.5, 3.1 * column_count)
@@ -56,22 +56,22 @@ def draw_sweep(summary: Summary, column: str, metrics: list[str] | None = None) 
             axes.set(xlabel=escape_label(xlabel), ylabel=escape_label(format_metric(metric)))
             if offset == 0:
                 [cell, *_] = next(iter(model_lines.values())).values()
-                bare = replace(cell, model=Variant(cell.model.name), sweep={})
-                axes.set_title(format_case_title(bare, "\n"), fontsize=8)
+                model_cell = replace(cell, model=Variant(cell.model.name), sweep={})
+                axes.set_title(format_case_title(model_cell, "\n"), fontsize=8)
     figure.suptitle(f"{escape_label(summary.name)}: means ± 2 standard errors", fontsize="medium")
     figure.legend(handles.values(), list(handles), loc="outside lower center", ncols=legend_columns)
     return figure
 
 
 def _format_line(summary: Summary, cell: Cell, factor: Factor | None) -> str:
-    """Label the line of `cell` by all that distinguishes it, except its model and `factor`."""
+    """Label the line of `cell` with its parameters, except its model and `factor`."""
     model, sweep = (
         {name: value for name, value in values.items() if (group, name) != factor}
         for group, values in (("model", cell.model.parameters), ("sweep", cell.sweep))
     )
     if factor and len(summary.sizes) > 1:
         sweep[SIZE_SYMBOLS[summary.kind]] = cell.size
-    # A line along substeps or scheme has no one scheme to name.
+    # A line along substeps or scheme has no single scheme.
     settings = {} if factor and factor.name in ("substeps", "scheme") else summary.design | sweep
     omitted = factor.name if factor and factor.group == "method" else ""
     label = format_method(cell.method, settings, omitted)
@@ -84,37 +84,35 @@ def _draw_panel(
     axes: Axes, lines: dict[str, dict[Any, Cell]], labels: list[str], field: str
 ) -> dict[str, Any]:
     values = list(dict.fromkeys(x for line in lines.values() for x in line if x is not None))
-    numeric = not any(isinstance(value, str) for value in values)
-    positions = {value: value if numeric else index for index, value in enumerate(values)}
+    is_numeric = not any(isinstance(value, str) for value in values)
+    positions = {value: value if is_numeric else index for index, value in enumerate(values)}
     handles: dict[str, Any] = {}
     means: list[float] = []
     for label, line in lines.items():
         index = labels.index(label)
         style: Any = {"color": get_colour(index)}
         style["linestyle"] = LINE_STYLES[index // len(PALETTE) % len(LINE_STYLES)]
-        points = {x: estimate_mean(c.arrays[field]) for x, c in line.items() if field in c.arrays}
+        arrays = {x: cell.arrays[field] for x, cell in line.items() if field in cell.arrays}
+        points = {x: estimate_mean(array) for x, array in arrays.items()}
         means += (mean for mean, _ in points.values())
         if None in points:
             mean, error = points[None]
             axes.axhspan(mean - 2 * error, mean + 2 * error, color=style["color"], alpha=0.15, lw=0)
             handles[label] = axes.axhline(mean, linewidth=1, **style)
         elif points:
-            x, y, errors = np.transpose(sorted((positions[x], *each) for x, each in points.items()))
+            x, y, errors = np.transpose(sorted((positions[x], *points[x]) for x in points))
             handles[label] = axes.errorbar(x, y, 2 * errors, marker=".", **style)
-    if numeric and _spans_magnitudes(values):
+    if is_numeric and _is_wide_range(values):
         axes.set_xscale("log")
-    if _spans_magnitudes(means):
+    if _is_wide_range(means):
         axes.set_yscale("log")
-    if not numeric or len(values) <= MAX_TICKS:
+    if not is_numeric or len(values) <= MAX_TICKS:
         ticks = [escape_label(format_value(value)) for value in values]
-        axes.set_xticks(
-            list(positions.values()),
-            ticks,
-            rotation=0 if numeric and len(values) <= MAX_LEVEL_TICKS else 35,
-        )
+        rotation = 0 if is_numeric and len(values) <= MAX_LEVEL_TICKS else 35
+        axes.set_xticks(list(positions.values()), ticks, rotation=rotation)
         axes.xaxis.set_minor_locator(NullLocator())
     return handles
 
 
-def _spans_magnitudes(values: list[float]) -> bool:
+def _is_wide_range(values: list[float]) -> bool:
     return bool(values) and 0 < MIN_LOG_RANGE * min(values) <= max(values)

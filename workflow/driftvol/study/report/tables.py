@@ -1,26 +1,19 @@
 """The files of a study's tables: its cells, its replications, and verdicts on published figures."""
 
-from collections.abc import Iterable
 from itertools import groupby
 from pathlib import Path
 
 from driftvol.files import write_csv, write_text
 from driftvol.study.execution.summary import Cell, Summary
+from driftvol.study.report import labels
 from driftvol.study.report.formats import (
-    Section,
-    Table,
+    ReportTable,
+    TableSection,
     format_html,
     format_markdown,
     format_number,
+    format_percentage,
     format_ratio,
-    format_share,
-)
-from driftvol.study.report.labels import (
-    SIZE_SYMBOLS,
-    format_method,
-    format_metric,
-    format_model,
-    get_equation,
 )
 from driftvol.study.report.latex import format_latex
 from driftvol.study.report.published import describe_agreement
@@ -33,7 +26,7 @@ _NOTES = {
 }
 
 
-def write_table(stem: Path, table: Table, latex_table: Table | None = None) -> None:
+def write_table(stem: Path, table: ReportTable, latex_table: ReportTable | None = None) -> None:
     """Write `table` to `stem` as .md and .html, and `latex_table`, by default the same, as .tex."""
     write_text(stem.with_suffix(".md"), format_markdown(table))
     write_text(stem.with_suffix(".html"), format_html(table))
@@ -49,21 +42,16 @@ def write_study_tables(summary: Summary, directory: Path) -> None:
     write_csv(replications, tidy.iter_replication_rows(), tidy.replication_columns)
 
     texts = {cell: _format_cell_row(row, tidy) for cell, row in rows.items()}
-    columns = ["MISE", "Published", *map(format_metric, tidy.metrics.values()), *_NOTES]
+    columns = ["MISE", "Published", *map(labels.format_metric, tidy.metrics.values()), *_NOTES]
     caption = "Means ± their Monte-Carlo standard errors"
     if not summary.design.get("relative_mcse"):
         caption += f", from {summary.design['replications']} replications a cell"
-    notes = [
-        f"{name}: {note}" for name, note in _NOTES.items() if _has_column(texts.values(), name)
-    ]
+    used_columns = {name for row in texts.values() for name in row}
+    notes = [f"{name}: {note}" for name, note in _NOTES.items() if name in used_columns]
     write_table(stem, _build_table(summary, ". ".join([caption, *notes]) + ".", texts, columns))
     if summary.name == "drift":
         published = {cell: row for cell, row in rows.items() if row["published"]}
         _write_verdicts(tidy, published, directory / "published")
-
-
-def _has_column(rows: Iterable[Row], name: str) -> bool:
-    return any(name in row for row in rows)
 
 
 def _format_cell_row(row: Row, tidy: TidyTables) -> dict[str, str]:
@@ -72,11 +60,11 @@ def _format_cell_row(row: Row, tidy: TidyTables) -> dict[str, str]:
         texts["Published"] = format_number(row["published"])
     for column in tidy.metrics.values():
         if column in row:
-            format_mean = format_share if column.endswith("coverage") else format_number
-            texts[format_metric(column)] = format_mean(row[column], row[f"{column}_mcse"])
+            format_mean = format_percentage if column.endswith("coverage") else format_number
+            texts[labels.format_metric(column)] = format_mean(row[column], row[f"{column}_mcse"])
     if "boundary_share" in row:
-        share, error = row["boundary_share"], row["boundary_share_mcse"]
-        texts["At boundary"] = f"{100 * share:.0f} ± {100 * error:.0f}%"
+        fraction, error = row["boundary_share"], row["boundary_share_mcse"]
+        texts["At boundary"] = f"{100 * fraction:.0f} ± {100 * error:.0f}%"
     if row["not_converged"]:
         texts["Not converged"] = str(row["not_converged"])
     if "precision_reached" in row:
@@ -86,19 +74,21 @@ def _format_cell_row(row: Row, tidy: TidyTables) -> dict[str, str]:
 
 def _build_table(
     summary: Summary, caption: str, texts: dict[Cell, dict[str, str]], columns: list[str]
-) -> Table:
+) -> ReportTable:
     """Build a table with a section for each case, and a row for each size and method."""
-    sections, symbol = [], SIZE_SYMBOLS[summary.kind]
+    sections, symbol = [], labels.SIZE_SYMBOLS[summary.kind]
     for _, group in groupby(texts, lambda cell: cell.case):
         cells = list(group)
         model, sweep = cells[0].model, cells[0].sweep
+        settings = summary.design | sweep
         rows = [
-            {symbol: f"{cell.size:,}", "Method": format_method(cell.method, summary.design | sweep)}
+            {symbol: f"{cell.size:,}", "Method": labels.format_method(cell.method, settings)}
             | texts[cell]
             for cell in cells
         ]
-        sections.append(Section(format_model(model, sweep), get_equation(model), rows))
-    return Table(caption, sections, [symbol, "Method", *columns], key_count=2)
+        title, equation = labels.format_model(model, sweep), labels.get_equation(model)
+        sections.append(TableSection(title, equation, rows))
+    return ReportTable(caption, sections, [symbol, "Method", *columns], key_count=2)
 
 
 def _write_verdicts(tidy: TidyTables, rows: dict[Cell, Row], stem: Path) -> None:

@@ -9,7 +9,7 @@ lazy from matplotlib.figure import Figure
 from driftvol.files import write_csv
 from driftvol.study.design.job import Variant
 from driftvol.study.execution.summary import Summary
-from driftvol.study.report.formats import Section, Table, format_ratio
+from driftvol.study.report.formats import ReportTable, TableSection, format_ratio
 from driftvol.study.report.labels import format_model
 from driftvol.study.report.tables import write_table
 from driftvol.study.theory.claims import CRITICAL_VALUE, Claim
@@ -28,7 +28,7 @@ _COLUMNS = ("source", "statement", "quantity", "model", "limit", "measured", "mc
 def write_verdicts(summaries: list[Summary], directory: Path) -> None:
     """Write the tables `verdicts` and `terms` into `directory`."""
     groups, term_rows = defaultdict(list), []
-    for summary in (each for each in summaries if each.name in CHECKS):
+    for summary in (summary for summary in summaries if summary.name in CHECKS):
         for claim in CHECKS[summary.name](summary):
             groups[claim.source, claim.statement, claim.quantity].append(claim)
         if summary.name == "theory-bound":
@@ -48,15 +48,15 @@ def write_verdicts(summaries: list[Summary], directory: Path) -> None:
     sections, flat_rows = [], []
     for (source, statement, quantity), claims in groups.items():
         texts = [_format_claim(claim) for claim in claims]
-        sections.append(Section(f"{source}: {statement}. Statistic: {quantity}", "", texts))
-        flat_rows += [
-            texts[0] | {"Claim": f"{source}: {statement}", "Statistic": quantity},
-            *texts[1:],
-        ]
+        sections.append(TableSection(f"{source}: {statement}. Statistic: {quantity}", "", texts))
+        heading = {"Claim": f"{source}: {statement}", "Statistic": quantity}
+        flat_rows += [texts[0] | heading, *texts[1:]]
     columns, stem = ["Model", "Measured", "At most", "Verdict"], directory / "verdicts"
     # A page is too narrow for the claim as a column.
-    flat = Table(caption, [Section("Verdicts", "", flat_rows)], ["Claim", "Statistic", *columns], 3)
-    write_table(stem, flat, latex_table=Table(caption, sections, columns, key_count=1))
+    flat = ReportTable(
+        caption, [TableSection("Verdicts", "", flat_rows)], ["Claim", "Statistic", *columns], 3
+    )
+    write_table(stem, flat, latex_table=ReportTable(caption, sections, columns, key_count=1))
 
 
 def _format_claim(claim: Claim) -> dict[str, str]:
@@ -70,7 +70,7 @@ def _format_claim(claim: Claim) -> dict[str, str]:
 
 
 def draw_terms(summary: Summary) -> Figure:
-    """Draw the measured bias and variance beside the terms of Theorem 2.1, a model a column."""
+    """Draw the measured bias and variance beside the terms of Theorem 2.1, a column per model."""
     rows = build_term_rows(summary)
     models = list(dict.fromkeys(row["model"] for row in rows))
     figure = Figure((max(6.5, 0.6 + 3.1 * len(models)), 6.2), layout="constrained")
@@ -78,8 +78,9 @@ def draw_terms(summary: Summary) -> Figure:
     parts = {"squared_bias": ("truncation", "discretisation"), "variance": ("noise", "dependence")}
     for panels, model in zip(grid.T, models, strict=True):
         series = defaultdict(list)
-        for row in sorted((r for r in rows if r["model"] == model), key=lambda r: r["cutoff"]):
-            series[f"$\\Delta$ = {row['dt']:g}, n = {row['size']:,}"].append(row)
+        for row in sorted(rows, key=lambda row: row["cutoff"]):
+            if row["model"] == model:
+                series[f"$\\Delta$ = {row['dt']:g}, n = {row['size']:,}"].append(row)
         for axes, (metric, (first, second)) in zip(panels, parts.items(), strict=True):
             for index, (label, points) in enumerate(series.items()):
                 values = {key: np.array([row[key] for row in points]) for key in points[0]}
@@ -88,14 +89,8 @@ def draw_terms(summary: Summary) -> Figure:
                 axes.plot(k, values[first], c="black", lw=1)
                 axes.plot(k, values[first] + values[second], "--", c=colour, lw=1)
             axes.set(yscale="log", ylabel=f"integrated {metric.replace('_', ' ')}")
-            axes.text(
-                0.03,
-                0.97,
-                f"black: {first}\ndashed: plus {second}",
-                transform=axes.transAxes,
-                va="top",
-                fontsize=7,
-            )
+            legend = f"black: {first}\ndashed: plus {second}"
+            axes.text(0.03, 0.97, legend, transform=axes.transAxes, va="top", fontsize=7)
         panels[0].set_title(format_model(Variant(model), {}))
         panels[1].set_xlabel("cut-off $k_1 = k_2$")
     figure.suptitle("Measured (points, ± 2 standard errors) and the terms of Theorem 2.1 (lines)")

@@ -30,14 +30,15 @@ class TidyTables:
         self.summary, cells = summary, summary.cells
         self.factors = list_factors(cells, (cell.method for cell in cells))
         self.key_columns = ["model", "size", "method", *self.factors]
-        taken = {*RESERVED_COLUMNS, *self.factors}
+        used_columns = {*RESERVED_COLUMNS, *self.factors}
         names = (name for cell in cells for name in cell.select_columns("metric") if name != "loss")
-        self.metrics = _assign_columns(names, taken, "metric_")
-        chosen = sorted({name for cell in cells for name in cell.select_columns("parameter")})
-        self._parameters = _assign_columns(chosen, {*taken, *self.metrics.values()}, "fitted_")
+        self.metrics = _assign_columns(names, used_columns, "metric_")
+        names = (name for cell in cells for name in cell.select_columns("parameter"))
+        used_columns.update(self.metrics.values())
+        self._parameters = _assign_columns(sorted(set(names)), used_columns, "fitted_")
         self.cell_columns = [
             *(*self.key_columns, "replications", "mise", "mcse", "published"),
-            *(each + suffix for each in self.metrics.values() for suffix in ("", "_mcse")),
+            *(column + suffix for column in self.metrics.values() for suffix in ("", "_mcse")),
             *("boundary_share", "boundary_share_mcse", "not_converged"),
             *["precision_reached"] * bool(summary.design.get("relative_mcse")),
         ]
@@ -82,10 +83,12 @@ class TidyTables:
                 yield keys | {"replication": index} | dict(zip(columns, values, strict=True))
 
 
-def _assign_columns(names: Iterable[str], taken: Collection[str], prefix: str) -> dict[str, str]:
+def _assign_columns(
+    names: Iterable[str], used_columns: Collection[str], prefix: str
+) -> dict[str, str]:
     """Give each of `names` a column, with `prefix` if it would overwrite another."""
     columns = {name: name for name in names}
     for name in columns:
-        while columns[name] in taken or (columns[name] != name and columns[name] in columns):
+        while columns[name] in used_columns or (columns[name] != name and columns[name] in columns):
             columns[name] = prefix + columns[name]
     return columns

@@ -1,4 +1,4 @@
-"""A claim of a source, with the figure that tests it and the verdict."""
+"""A claim of a source, with its test statistic and the verdict."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -8,7 +8,7 @@ import numpy as np
 
 from driftvol.study.design.job import Variant
 
-# Standard errors by which a figure must exceed its limit. Three, not two, because the worst of
+# Standard errors by which a statistic must exceed its limit. Three, not two, because the worst of
 # up to 30 cells is tested.
 CRITICAL_VALUE = 3
 
@@ -30,8 +30,8 @@ class Claim(NamedTuple):
         """One of "holds", "holds within error" and `failure`."""
         if self.measured <= self.limit:
             return "holds"
-        within_error = self.measured <= self.limit + CRITICAL_VALUE * self.error
-        return "holds within error" if within_error else self.failure
+        is_within_error = self.measured <= self.limit + CRITICAL_VALUE * self.error
+        return "holds within error" if is_within_error else self.failure
 
 
 def select_worst_ratio(ratios: Iterable[tuple[float, float]], limit: float) -> tuple[float, float]:

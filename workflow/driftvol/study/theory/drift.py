@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from driftvol.numerics.arrays import Array
 from driftvol.study.execution.summary import Cell, Summary
 from driftvol.study.metrics.monte_carlo import estimate_mean, estimate_ratio
 from driftvol.study.theory.claims import Claim, estimate_exponent, select_worst_ratio
@@ -21,29 +22,28 @@ def check_kernel_claims(summary: Summary) -> Iterator[Claim]:
     sizes = summary.sizes
     for case in summary.cases:
         cells = [cell for cell in summary.cells if cell.case == case]
-        fixed = [cell for cell in cells if "bandwidth" in cell.method.parameters]
+        fixed_cells = [cell for cell in cells if "bandwidth" in cell.method.parameters]
         model = cells[0].model
         for part, source in BOUNDS.items():
-            bound = f"metric/{part}_bound"
-            ratios = (
-                estimate_ratio(cell.arrays[RISKS[part]], cell.arrays[bound]) for cell in fixed
-            )
+            risk, bound = RISKS[part], f"metric/{part}_bound"
+            ratios = (estimate_ratio(cell.arrays[risk], cell.arrays[bound]) for cell in fixed_cells)
             ratio = select_worst_ratio(ratios, 1)
             statement = f"the risk of the {part} is at most its bound"
             yield Claim(source, statement, "largest ratio", model, 1, *ratio)
         for part, field in RISKS.items():
-            best = {size: _select_best(fixed, size, field).arrays[field] for size in sizes}
+            best_risks = {size: _select_least_risks(fixed_cells, size, field) for size in sizes}
             if len(sizes) > 1:
-                exponent = estimate_exponent(sizes, [estimate_mean(each) for each in best.values()])
+                exponent = estimate_exponent(sizes, list(map(estimate_mean, best_risks.values())))
                 statement = f"the risk of the {part} falls as N^(-2/3)"
                 quantity = f"exponent for N = {sizes[0]:,} to {sizes[-1]:,}, at the best bandwidth"
                 failure = "not at these sizes"
                 yield Claim("Rate", statement, quantity, model, RATE_EXPONENT, *exponent, failure)
-            for method in dict.fromkeys(c.method.label for c in cells if c.method.name == "nw-pco"):
+            for method in dict.fromkeys(
+                cell.method.label for cell in cells if cell.method.name == "nw-pco"
+            ):
                 selected = [summary.get_cell(case, size, method) for size in sizes]
-                ratio = max(
-                    estimate_ratio(cell.arrays[field], best[cell.size]) for cell in selected
-                )
+                pairs = ((cell.arrays[field], best_risks[cell.size]) for cell in selected)
+                ratio = max(estimate_ratio(*pair) for pair in pairs)
                 is_printed = selected[0].method.parameters.get("overfit") == "theorem"
                 if not (is_printed and part == "denominator"):  # whose bound is 1 / N
                     statement = f"it is near the best bandwidth for the {part}"
@@ -52,5 +52,6 @@ def check_kernel_claims(summary: Summary) -> Iterator[Claim]:
                     yield Claim("PCO", statement, quantity, model, ORACLE_CONSTANT, *ratio, failure)
 
 
-def _select_best(cells: list[Cell], size: int, field: str) -> Cell:
-    return min((c for c in cells if c.size == size), key=lambda cell: cell.arrays[field].mean())
+def _select_least_risks(cells: list[Cell], size: int, field: str) -> Array:
+    risks = (cell.arrays[field] for cell in cells if cell.size == size)
+    return min(risks, key=lambda values: values.mean())

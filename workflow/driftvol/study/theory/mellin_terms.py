@@ -46,9 +46,8 @@ class TheoremTerms:
         """The integral of beta(s), which is E[(1 - f(V_s) / p_s(V_s | V_0))+]."""
         rng = create_rng(0, self._name, 0, 0, pilot=True)
         sample_ratios = _sample_ou_ratios if self._name == "exp-ou" else _sample_cir_ratios
-        betas = [
-            np.maximum(1 - sample_ratios(rng, lag, **self._parameters), 0).mean() for lag in LAGS
-        ]
+        ratios = (sample_ratios(rng, lag, **self._parameters) for lag in LAGS)
+        betas = [np.maximum(1 - ratio, 0).mean() for ratio in ratios]
         return float(np.trapezoid([1, *betas], [0, *LAGS]))
 
     @cache  # noqa: B019
@@ -57,9 +56,8 @@ class TheoremTerms:
         rng = create_rng(0, self._name, 0, 0, pilot=True)
         path = self._model.variance(rng, STEP_COUNT * SUBSTEP_COUNT, dt / SUBSTEP_COUNT)
         steps = path.reshape(2, STEP_COUNT, SUBSTEP_COUNT)
-        return float(
-            np.abs(np.log(steps.mean(axis=2) / steps[..., 0])).sum(axis=0).mean() / dt**0.5
-        )
+        errors = np.abs(np.log(steps.mean(axis=2) / steps[..., 0]))
+        return float(errors.sum(axis=0).mean() / dt**0.5)
 
     def compute_terms(self, cutoff: float, dt: float, size: int) -> dict[str, float]:
         """Compute each term at k1 = k2 = `cutoff`."""
@@ -77,14 +75,11 @@ class TheoremTerms:
 
 
 def _sample_ou_ratios(rng: np.random.Generator, lag: float, reversion: Any, loading: Any) -> Array:
-    covariance, transition = (
-        VectorOU(reversion, loading).covariance,
-        expm(np.array(reversion) * lag),
-    )
+    covariance = VectorOU(reversion, loading).covariance
+    transition = expm(np.array(reversion) * lag)
     innovation = covariance - transition @ covariance @ transition.T
-    start, shock = (
-        rng.multivariate_normal([0, 0], each, PAIR_COUNT).T for each in (covariance, innovation)
-    )
+    start = rng.multivariate_normal([0, 0], covariance, PAIR_COUNT).T
+    shock = rng.multivariate_normal([0, 0], innovation, PAIR_COUNT).T
     end = transition @ start + shock
     stationary = evaluate_normal_density(end[0], end[1], covariance)
     return stationary / evaluate_normal_density(shock[0], shock[1], innovation)

@@ -12,10 +12,10 @@ from driftvol.study.metrics.monte_carlo import estimate_mean, estimate_ratio
 from driftvol.study.theory.claims import Claim, estimate_exponent, select_worst_ratio
 from driftvol.study.theory.mellin_terms import PAPER_MODELS, TheoremTerms
 
-ORACLE_CONSTANT = 11  # of Theorem 4.3. Theorem 2.3 names none, and is held to the same.
+ORACLE_CONSTANT = 11  # of Theorem 4.3. Theorem 2.3 names no constant, and uses this one.
 MAX_RATIO = 1.01  # to a bound, which is nearly attained: the quadrature's error is up to 1%
 # Conventions.
-NEGLIGIBLE_SHARE = 0.1
+NEGLIGIBLE_FRACTION = 0.1
 PRACTICAL_SIZES = (1e5, 1e9)
 PAPER_STEP = 0.01
 # Section 3.1, for rho = 3.
@@ -57,30 +57,20 @@ def check_risk_bound(summary: Summary) -> Iterator[Claim]:
         by_model[row["model"]].append(row)
     for name, rows in by_model.items():
         for part, (metric, terms) in BOUNDS.items():
-            bounds = [sum(row[term] for term in terms) for row in rows]
-            pairs = zip(rows, bounds, strict=True)
-            ratios = ((row[metric] / b, row[f"{metric}_mcse"] / b) for row, b in pairs)
+            pairs = ((row, sum(row[term] for term in terms)) for row in rows)
+            ratios = ((row[metric] / bound, row[f"{metric}_mcse"] / bound) for row, bound in pairs)
             ratio = select_worst_ratio(ratios, MAX_RATIO)
             statement = f"{part} is at most {' + '.join(terms)}"
             yield Claim("Theorem 2.1", statement, "largest ratio", Variant(name), MAX_RATIO, *ratio)
         if candidates := [row for row in rows if row["dt"] == PAPER_STEP]:
             row = min(candidates, key=lambda row: row["loss"])
             # Independent observations have at most the variance of the noise term.
-            share = (
-                (row["variance"] - row["noise"]) / row["loss"],
-                row["variance_mcse"] / row["loss"],
-            )
+            excess = (row["variance"] - row["noise"]) / row["loss"]
+            error, failure = row["variance_mcse"] / row["loss"], "not at this size"
             statement = f"dependence is negligible at dt = {PAPER_STEP}"
             quantity = "variance beyond the noise term, over the MISE, at the best cut-off"
-            yield Claim(
-                "Section 3.2",
-                statement,
-                quantity,
-                Variant(name),
-                NEGLIGIBLE_SHARE,
-                *share,
-                "not at this size",
-            )
+            model, limit = Variant(name), NEGLIGIBLE_FRACTION
+            yield Claim("Section 3.2", statement, quantity, model, limit, excess, error, failure)
 
 
 def check_rates(summary: Summary) -> Iterator[Claim]:
@@ -101,7 +91,7 @@ def check_rates(summary: Summary) -> Iterator[Claim]:
                 yield Claim("Section 3.1", statement, quantity, model, limit, *measured, failure)
         if oracles := series.get((name, dt, "mellin-oracle")):
             pairs = zip(cells, oracles, strict=True)
-            ratios[name, method] += (estimate_ratio(a.loss, b.loss) for a, b in pairs)
+            ratios[name, method] += (estimate_ratio(cell.loss, best.loss) for cell, best in pairs)
     for name in dict.fromkeys(name for name, _, _ in series):
         yield from _check_least_bias(name)
     theorems = {"mellin-literal": "Theorem 2.3", "mellin-general-literal": "Theorem 4.3"}
@@ -109,18 +99,16 @@ def check_rates(summary: Summary) -> Iterator[Claim]:
         if method in theorems:
             statement = "the printed rule is within a constant of the best cut-off"
             quantity = "largest MISE over the oracle's"
-            yield Claim(
-                theorems[method], statement, quantity, Variant(name), ORACLE_CONSTANT, *max(values)
-            )
+            source, model = theorems[method], Variant(name)
+            yield Claim(source, statement, quantity, model, ORACLE_CONSTANT, *max(values))
 
 
 def _check_least_bias(name: str) -> Iterator[Claim]:
     """Compare each rate with the least bias that (2.3) admits, which needs no simulation."""
     biases = [(get_terms(name).compute_least_bias(size), 0) for size in PRACTICAL_SIZES]
     measured = estimate_exponent(PRACTICAL_SIZES, biases)
-    quantity = "exponent of the least admissible bias for n = {:,.0f} to {:,.0f}".format(
-        *PRACTICAL_SIZES
-    )
+    low, high = PRACTICAL_SIZES
+    quantity = f"exponent of the least admissible bias for n = {low:,.0f} to {high:,.0f}"
     for text, rate in RATES[name].items():
         limit = estimate_exponent(PRACTICAL_SIZES, [(rate(n), 0) for n in PRACTICAL_SIZES])[0]
         statement, failure = f"the rate is {text}", "not at any practical size"
@@ -128,4 +116,5 @@ def _check_least_bias(name: str) -> Iterator[Claim]:
 
 
 def _select_paper_cells(summary: Summary) -> list[Cell]:
-    return [c for c in summary.cells if c.model.name in PAPER_MODELS and not c.model.parameters]
+    cells = (cell for cell in summary.cells if cell.model.name in PAPER_MODELS)
+    return [cell for cell in cells if not cell.model.parameters]
