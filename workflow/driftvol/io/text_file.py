@@ -90,8 +90,9 @@ class TextFile:
     def _read_ragged_rows(self, columns: Sequence[int]) -> pd.DataFrame:
         """Read with pandas, which is slower but pads short rows and skips runs of spaces."""
         chunks, has_quotes = [], b'"' in self._data
-        rows = self._split_lines(self._list_lines())[0]
-        first_row = next((row for row in rows if row not in ([], [""])), [])
+        keeps_blanks = self._keeps_blank_lines
+        lines = [line for line in self._list_lines() if keeps_blanks or line.strip(" \n")]
+        first_row = next(iter(self._split_lines(lines)[0]), [])
         try:
             for chunk in pd.read_csv(
                 pa.BufferReader(self._data),
@@ -102,7 +103,7 @@ class TextFile:
                 dtype=TEXT_DTYPE,
                 na_filter=False,
                 skipinitialspace=self._separator != " ",
-                skip_blank_lines=not self._keeps_blank_lines,
+                skip_blank_lines=not keeps_blanks,
                 low_memory=False,
                 chunksize=max(CHUNK_CELLS // self.width, MIN_CHUNK_ROWS),
             ):
