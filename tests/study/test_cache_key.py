@@ -52,7 +52,7 @@ def list_invalidated(package, keys, file, text="# edited"):
 
 def test_an_edit_invalidates_only_the_methods_that_import_the_file(package):
     expected = {
-        "drift/gp/estimator.py": DRIFT,
+        "drift/estimator.py": DRIFT,
         "drift/kernel/loocv.py": {"nw-loocv", "wrapper"},  # the wrapper's through the registry
         "models/diffusion.py": DRIFT,
         "volatility/mellin/estimator.py": {"mellin"},
