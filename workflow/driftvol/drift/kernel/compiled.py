@@ -10,7 +10,7 @@ from driftvol.numerics.intervals import find_intervals
 
 _SKIP_LENGTH = 64  # sorted states that one comparison can show to have no gap
 _MIN_EXPONENT = -200.0  # avoids subnormal products, which are slow
-# exp(-(fraction - offset)^2 / 2) at left offset of the stencil, as a polynomial in the fraction,
+# exp(-(fraction - offset)^2 / 2) at each offset of the stencil, as a polynomial in the fraction,
 # from the highest power. Interpolation at Chebyshev nodes makes the error less than 1e-6.
 _DEGREE, _FIRST_OFFSET = 6, int(STENCIL_OFFSETS[0])
 _FRACTIONS = (1 + np.cos(np.pi * (np.arange(_DEGREE + 1) + 0.5) / (_DEGREE + 1))) / 2
