@@ -9,7 +9,7 @@ from scipy.linalg import eigvalsh_tridiagonal
 from driftvol import fit_drift
 from driftvol.datasets.trajectories import Trajectories
 from driftvol.drift.dynamics.compiled import advance_states, find_smallest_eigenvalues
-from driftvol.drift.gp import compiled, tridiagonal
+from driftvol.drift.gp import compiled
 from driftvol.drift.gp.splines import SplineBasis
 from driftvol.drift.support import Support
 from driftvol.drift.transitions.chain import StateGrid
@@ -61,23 +61,6 @@ def test_lagged_products_stay_within_runs_of_steps(rng):
         products = pairs.prod(axis=0)
         expected = products.sum(), products @ products, np.sum(pairs**2) / 2, len(later)
         np.testing.assert_allclose(actual, expected)
-
-
-@pytest.mark.parametrize("size", [1, 2, 7, 12])
-def test_tridiagonal_solves_equal_dense_inverses(size, rng):
-    root = np.diag(rng.normal(size=size)) + np.diag(rng.normal(size=size - 1), 1)
-    matrix, amplitudes, weights = root @ root.T, np.array([0.1, 1, 50]), np.array([0.3, 0, 0.7])
-    score, vectors = 1.7, rng.normal(size=(size, 9))
-    *factors, log_determinants = tridiagonal.factorise_matrices(
-        np.diag(matrix).copy(), np.append(score, np.diag(matrix, 1)), amplitudes
-    )
-    shifted = np.eye(size) + amplitudes[:, None, None] * matrix
-    inverses = np.linalg.inv(shifted) * amplitudes[:, None, None]
-    assert_close(log_determinants, np.linalg.slogdet(shifted)[1], 1e-12)
-    assert_close(tridiagonal.average_inverses(*factors, weights), inverses.T @ weights, 1e-12)
-    linear, quadratic = tridiagonal.evaluate_forms(*factors, vectors, 3)
-    assert_close(linear, score * inverses[:, 0] @ vectors, 1e-12)
-    assert_close(quadratic, np.sum(vectors * (inverses @ vectors), axis=1), 1e-12)
 
 
 def test_smallest_eigenvalues_equal_lapacks(rng):

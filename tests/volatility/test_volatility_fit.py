@@ -81,8 +81,8 @@ def test_failure_to_converge_is_shown_and_saved(method, monkeypatch, tmp_path):
     fit = fit_volatility(DATA, 0.01, method=method)
     assert fit.converged
     assert "converge" not in fit.summary()
-    monkeypatch.setattr(scoring, "MAX_ITERATION_COUNT", 2)
-    monkeypatch.setattr(optimiser, "MAX_EVALUATION_COUNT", 1)
+    monkeypatch.setattr(scoring._CellProblem, "max_iteration_count", 2)
+    monkeypatch.setattr(optimiser._ParameterProblem, "max_evaluation_count", 1)
     fit_volatility(DATA, 0.01, method=method).save(tmp_path / "fit.npz")
     fit = load_fit(tmp_path / "fit.npz")
     assert fit.converged is False

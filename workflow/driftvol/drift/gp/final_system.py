@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from driftvol.drift.gp.averaging import Posterior
 from driftvol.drift.gp.equations import IterationState
 from driftvol.numerics.arrays import Array
+from driftvol.numerics.prior_averaging import AveragedPosterior
 
 
 @dataclass(frozen=True, eq=False)
@@ -15,7 +15,7 @@ class FinalSystem:
     ----------
     design, response : ndarray, shapes (size, size) and (size,)
         The whitened equations of the drift.
-    posterior : Posterior
+    posterior : AveragedPosterior
     output_map : ndarray, shape (size, size)
         Maps the posterior's coefficients to those of the drift, in the data's time unit.
     state : IterationState or None
@@ -26,7 +26,7 @@ class FinalSystem:
 
     design: Array
     response: Array
-    posterior: Posterior
+    posterior: AveragedPosterior
     output_map: Array
     state: IterationState | None = None
     whitener: Array | None = None

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from driftvol.drift.gp.averaging import average_priors
 from driftvol.drift.gp.priors import FLAT_PRIOR_SCALE, Priors
 from driftvol.drift.gp.residuals import merge_bins
 from driftvol.drift.gp.splines import LocatedStates, Spline
 from driftvol.numerics.arrays import Array
+from driftvol.numerics.prior_averaging import average_priors
 
 
 def sum_adjacent_products(

@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 
 from driftvol.datasets.increments import Increments
-from driftvol.drift.gp.averaging import add_prior, compute_plausible_features
 from driftvol.drift.gp.equations import EquationTerms, LocatedIncrements
 from driftvol.drift.gp.final_system import FinalSystem
 from driftvol.drift.gp.region_data import RegionData
@@ -20,6 +19,7 @@ from driftvol.drift.transitions.schemes import (
     TransitionScheme,
 )
 from driftvol.numerics.arrays import Array
+from driftvol.numerics.prior_averaging import add_prior, compute_plausible_features
 lazy from driftvol.drift.gp import compiled
 
 # With measurement noise, the instruments do not see relaxation that is complete within a step, as

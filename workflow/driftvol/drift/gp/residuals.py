@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy.special import digamma, zeta
 
-from driftvol.drift.gp.averaging import average_priors
 from driftvol.drift.gp.priors import FLAT_PRIOR_SCALE, Priors
 from driftvol.drift.gp.splines import Spline
 from driftvol.numerics.arrays import Array
+from driftvol.numerics.prior_averaging import average_priors
 lazy from driftvol.drift.gp import compiled
 
 # All chosen during development.

@@ -7,7 +7,6 @@ from operator import add
 
 import numpy as np
 
-from driftvol.drift.gp.averaging import average_priors
 from driftvol.drift.gp.equations import (
     EquationTerms,
     EstimatingEquations,
@@ -23,6 +22,7 @@ from driftvol.drift.gp.result import RegionResult
 from driftvol.drift.gp.splines import Spline
 from driftvol.drift.transitions.schemes import TransitionScheme
 from driftvol.numerics.arrays import Array
+from driftvol.numerics.prior_averaging import average_priors
 lazy from driftvol.drift.gp import compiled
 
 # All chosen during development.

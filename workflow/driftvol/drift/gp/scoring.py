@@ -8,7 +8,6 @@ import numpy as np
 from scipy.linalg import block_diag, solve_triangular
 from scipy.special import exprel
 
-from driftvol.drift.gp.averaging import Posterior, average_priors
 from driftvol.drift.gp.equations import OUTLIER_Z_SCORE, IterationState, compute_whitener
 from driftvol.drift.gp.final_system import FinalSystem
 from driftvol.drift.gp.gridding import build_grid, classify_durations, count_transitions
@@ -20,6 +19,7 @@ from driftvol.drift.gp.time_scale import TimeScaleError
 from driftvol.drift.transitions.chain import StateGrid
 from driftvol.drift.transitions.likelihood import ObservationModel, TransitionLikelihood
 from driftvol.numerics.arrays import CHUNK_SIZE, Array
+from driftvol.numerics.prior_averaging import AveragedPosterior, average_priors
 from driftvol.numerics.threads import map_chunks
 from driftvol.progress import track_chunks
 lazy from driftvol.drift.transitions import compiled
@@ -64,7 +64,7 @@ class _JointPosterior:
 
     mean: Array
     covariance: Array
-    drift: Posterior
+    drift: AveragedPosterior
     design: Array
     response: Array
 

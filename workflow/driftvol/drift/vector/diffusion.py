@@ -5,12 +5,12 @@ from itertools import combinations
 
 import numpy as np
 
-from driftvol.drift.gp.averaging import Posterior, average_priors
 from driftvol.drift.gp.equations import OUTLIER_Z_SCORE, compute_whitener
 from driftvol.drift.vector.basis import TensorBasis
 from driftvol.drift.vector.priors import TensorPriors
 from driftvol.drift.vector.result import MIN_EIGENVALUE, DiffusionField
 from driftvol.numerics.arrays import Array
+from driftvol.numerics.prior_averaging import AveragedPosterior, average_priors
 
 # All chosen during development.
 LOG_OFFSET = 1.0  # in log(z^2 + offset): smaller is more robust, and larger more efficient
@@ -141,7 +141,7 @@ class VarianceSmoother:
     def _average(self, values: Array) -> Array:
         return self._mask[:, 0] @ values / self._count
 
-    def _smooth(self, responses: Array, errors: Array, inflation: Array) -> list[Posterior]:
+    def _smooth(self, responses: Array, errors: Array, inflation: Array) -> list[AveragedPosterior]:
         """Regress each column of `responses` (n, k), whose errors are like `errors`."""
         deviations = np.sqrt(inflation * np.maximum(self._average(errors**2), MIN_EIGENVALUE))
         whitened = self._located.sum_rows(responses * self._mask) @ self._whitener.T
@@ -152,6 +152,6 @@ class VarianceSmoother:
             fits.append(replace(fit, gain=fit.gain / deviation))
         return fits
 
-    def _are_constant(self, fits: list[Posterior]) -> bool:
+    def _are_constant(self, fits: list[AveragedPosterior]) -> bool:
         degrees = (np.einsum("ab,ba->", fit.gain, self._design) for fit in fits)
         return all(count < MAX_CONSTANT_DEGREES for count in degrees)

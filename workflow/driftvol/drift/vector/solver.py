@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from driftvol.drift.gp.averaging import Posterior, average_priors
 from driftvol.drift.gp.equations import OUTLIER_Z_SCORE
 from driftvol.drift.gp.splines import SplineBasis
 from driftvol.drift.transitions.schemes import MAX_RELAXATION_RATE, EulerScheme, TransitionScheme
@@ -17,6 +16,7 @@ from driftvol.drift.vector.priors import TensorPriors
 from driftvol.drift.vector.result import FieldResult
 from driftvol.numerics.arrays import Array, iter_chunks
 from driftvol.numerics.bands import with_variance
+from driftvol.numerics.prior_averaging import AveragedPosterior, average_priors
 from driftvol.progress import track_chunks
 
 # All chosen during development.
@@ -108,12 +108,12 @@ class FieldSolver:
             if is_stable and (self._is_inlier @ squares).max() < PILOT_TOLERANCE**2 * len(squares):
                 return
 
-    def _solve_equations(self, antithetic: bool) -> tuple[list[Posterior], bool]:
+    def _solve_equations(self, antithetic: bool) -> tuple[list[AveragedPosterior], bool]:
         self._linearise(antithetic)
         posteriors = self._compute_posteriors(self._priors.drift_factors)
         return posteriors, self._refine_drift(posteriors)
 
-    def _refine_drift(self, posteriors: list[Posterior]) -> bool:
+    def _refine_drift(self, posteriors: list[AveragedPosterior]) -> bool:
         """Solve the equations at fixed weights of the priors. Return whether that converged."""
         self._set_drift(np.array([posterior.mean for posterior in posteriors]))
         degrees, previous_distance = self._count_degrees_of_freedom(posteriors), np.inf
@@ -197,7 +197,7 @@ class FieldSolver:
             for system, score, drift in zip(self._systems, scores, self._drift, strict=True)
         ]
 
-    def _compute_posteriors(self, priors: list[Array]) -> list[Posterior]:
+    def _compute_posteriors(self, priors: list[Array]) -> list[AveragedPosterior]:
         widths = np.ptp(self._basis.limits, axis=0)[self._data.fitted]
         units, posteriors = widths / self._data.median_step, []
         for system, response, unit in zip(
@@ -244,11 +244,11 @@ class FieldSolver:
             if change < VARIANCE_TOLERANCE / 2:
                 return
 
-    def _count_degrees_of_freedom(self, posteriors: list[Posterior]) -> float:
+    def _count_degrees_of_freedom(self, posteriors: list[AveragedPosterior]) -> float:
         pairs = zip(posteriors, self._systems, strict=True)
         return float(sum(np.einsum("ab,ba->", fit.gain, system.design) for fit, system in pairs))
 
-    def _compute_overdispersion(self, posteriors: list[Posterior]) -> Array:
+    def _compute_overdispersion(self, posteriors: list[AveragedPosterior]) -> Array:
         """Compute each component's cluster-robust variance over the assumed one, at least 1."""
         bounds = self._data.get_coordinate(0).cluster_bounds
         clusters = np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
@@ -267,7 +267,7 @@ class FieldSolver:
                 ratios[index] += np.sum(fitted**2) / np.sum(smoother**2)
         return np.maximum(ratios, 1)
 
-    def _estimate_bias(self, posteriors: list[Posterior]) -> tuple[Array, Array]:
+    def _estimate_bias(self, posteriors: list[AveragedPosterior]) -> tuple[Array, Array]:
         """Estimate the scheme's bias (k, size), and its mean square over the variance (k,).
 
         The correction for the diffusion across the drift's curvature is taken as its own error.
@@ -282,7 +282,7 @@ class FieldSolver:
             ratios.append(np.sum((system.design @ biases[-1]) ** 2) / variance)
         return np.array(biases), np.array(ratios)
 
-    def _build_result(self, posteriors: list[Posterior], converged: bool) -> FieldResult:
+    def _build_result(self, posteriors: list[AveragedPosterior], converged: bool) -> FieldResult:
         data, step = self._data, self._data.median_step
         scale = 1 + self._noise.factor * self._noise.ratios
         parts = self._noise.split_variance(self._smoother.variance * scale)

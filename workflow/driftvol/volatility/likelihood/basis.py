@@ -1,19 +1,18 @@
 """The basis functions of the log-density of log V, in standardised coordinates."""
 
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
 
 from driftvol.numerics.arrays import Array
 from driftvol.numerics.grids import build_grid_points
+from driftvol.numerics.sine_basis import SineBasis
 
 # All chosen during development. Lengths are in standard deviations of log V.
-HALF_PERIOD = 14.0
-CORNER_FREQUENCY = 0.5  # above it, amplitudes decay as under a third-order roughness penalty
-SINE_COUNT, JOINT_SINE_COUNT = 22, 12
+SINES = SineBasis.from_length(14.0, count=22, corner_frequency=0.5)
+JOINT_SINE_COUNT = 12
 
-_FREQUENCIES = np.pi * np.arange(1, SINE_COUNT + 1) / HALF_PERIOD
+_PRODUCTS = SINES.select_products(JOINT_SINE_COUNT)
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,8 +43,8 @@ class Basis:
     def group_sizes(self) -> list[int]:
         """The number of quadratics, then the number of functions in each group."""
         if self.ridge is None:
-            return [len(self.standard_normal), SINE_COUNT]
-        return [len(self.standard_normal), *[SINE_COUNT] * 3, len(_select_tensor_products()[0])]
+            return [len(self.standard_normal), SINES.count]
+        return [len(self.standard_normal), *[SINES.count] * 3, len(_PRODUCTS[0])]
 
     def standardise(self, points: Array) -> Array:
         """Standardise (m, d) `points` of log V."""
@@ -73,15 +72,18 @@ class Basis:
         total = quadratic @ self.evaluate_quadratics(points).T
         z = self.standardise(np.column_stack(axes))
         if self.ridge is None:
-            return total + groups[0] @ evaluate_sines(z[:, 0]).T
+            return total + groups[0] @ SINES.evaluate_features(z[:, 0]).T
         symmetric, antisymmetric, ridge, products = groups
-        total += ridge @ evaluate_sines(np.add.outer(*(z * self.ridge).T).ravel()).T
+        total += ridge @ SINES.evaluate_features(np.add.outer(*(z * self.ridge).T).ravel()).T
         # The other groups are products of one function of each axis; index 0 is the constant.
-        first, second, weights = _select_tensor_products()
-        table = np.zeros((len(coefficients), SINE_COUNT + 1, SINE_COUNT + 1))
+        first, second, amplitudes = _PRODUCTS
+        weights = amplitudes / (SINES.amplitudes[first] * SINES.amplitudes[second])
+        table = np.zeros((len(coefficients), SINES.count + 1, SINES.count + 1))
         table[:, 1:, 0], table[:, 0, 1:] = symmetric + antisymmetric, symmetric - antisymmetric
         table[:, first + 1, second + 1] = products * weights
-        left, right = (np.column_stack([np.ones(len(z)), evaluate_sines(each)]) for each in z.T)
+        left, right = (
+            np.column_stack([np.ones(len(z)), SINES.evaluate_features(column)]) for column in z.T
+        )
         total += (left @ table @ right.T).reshape(total.shape)
         return total
 
@@ -89,30 +91,3 @@ class Basis:
         """Evaluate every function on a grid: one (nodes, size) array for each of `group_sizes`."""
         functions = self.evaluate_combinations(axes, np.eye(sum(self.group_sizes))).T
         return np.split(functions, np.cumsum(self.group_sizes)[:-1], axis=1)
-
-
-def evaluate_sines(z: Array) -> Array:
-    """Evaluate sines of rising frequency and decaying amplitude, shape (len(z), SINE_COUNT)."""
-    # Clipping prevents periodic repetition far along a ridge.
-    phase = np.pi * (np.clip(z / HALF_PERIOD, -0.5, 0.5) + 0.5)
-    sines, double_cosine = np.zeros((SINE_COUNT + 1, len(z))), 2 * np.cos(phase)
-    sines[1] = np.sin(phase)
-    for k in range(2, SINE_COUNT + 1):
-        np.multiply(double_cosine, sines[k - 1], out=sines[k])
-        sines[k] -= sines[k - 2]
-    sines[1:] *= _compute_amplitudes(_FREQUENCIES**2)[:, None]
-    return sines[1:].T
-
-
-def _compute_amplitudes(squared_frequencies: Array) -> Array:
-    return (1 + squared_frequencies / CORNER_FREQUENCY**2) ** -1.5
-
-
-@cache
-def _select_tensor_products() -> tuple[Array, Array, Array]:
-    """Select index pairs of sines, with the weights that make their prior isotropic."""
-    marginal = _FREQUENCIES[:JOINT_SINE_COUNT] ** 2
-    joint = np.add.outer(marginal, marginal)
-    first, second = np.nonzero(joint <= joint[0, -1])
-    separable = _compute_amplitudes(marginal[first]) * _compute_amplitudes(marginal[second])
-    return first, second, _compute_amplitudes(joint[first, second]) / separable

@@ -9,7 +9,7 @@ from driftvol.numerics.grids import convolve_normal
 from driftvol.volatility.law import GridLaw, LawErrors
 from driftvol.volatility.likelihood.basis import Basis
 from driftvol.volatility.likelihood.blocks import Blocking
-from driftvol.volatility.likelihood.scoring import Solution
+from driftvol.volatility.likelihood.scoring import CellFit
 from driftvol.volatility.likelihood.uncertainty import estimate_coefficient_errors
 
 # Chosen during development.
@@ -28,7 +28,7 @@ class BlockFit:
         Of that normal law.
     basis : Basis
     blocking : Blocking
-    solution : Solution
+    solution : CellFit
     """
 
     block_law: GridLaw
@@ -36,7 +36,7 @@ class BlockFit:
     correction_covariance: Array
     basis: Basis
     blocking: Blocking
-    solution: Solution
+    solution: CellFit
 
     def build_law(self) -> GridLaw:
         """Build the law of log V."""

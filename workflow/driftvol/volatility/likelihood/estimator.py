@@ -22,7 +22,7 @@ from driftvol.volatility.likelihood.cells import Bins, bin_blocks, compute_block
 from driftvol.volatility.likelihood.pilot import Pilot, fit_pilot
 from driftvol.volatility.likelihood.result import LikelihoodResult
 from driftvol.volatility.likelihood.ridge import find_ridge_direction
-from driftvol.volatility.likelihood.scoring import Solution, maximise_likelihood, softmax
+from driftvol.volatility.likelihood.scoring import CellFit, maximise_likelihood, softmax
 from driftvol.volatility.squared_returns import (
     SquaredReturns,
     compute_squared_returns,
@@ -70,7 +70,7 @@ class LikelihoodEstimator(Estimator[ReturnSeries, LikelihoodResult]):
         basis, solution, converged = _fit_coefficients(returns, pilots, blocking, bins, cells)
 
         axes = _build_axes(pilots, LAW_NODE_COUNT)
-        mass = softmax(basis.evaluate_combinations(axes, solution.coefficients[None])[0])
+        mass = softmax(basis.evaluate_combinations(axes, solution.model.coefficients[None])[0])
         law = GridLaw(axes, mass.reshape([len(axis) for axis in axes]))
         within = _estimate_within_covariance(returns, pilots, blocking, law)
         unsampled = min(blocking.autocorrelation_time / len(cells), MAX_UNSAMPLED_FRACTION)
@@ -104,7 +104,7 @@ def _build_axes(pilots: list[Pilot], node_counts: dict[int, int]) -> tuple[Array
 
 def _fit_coefficients(
     returns: SquaredReturns, pilots: list[Pilot], blocking: Blocking, bins: list[Bins], cells: Array
-) -> tuple[Basis, Solution, bool]:
+) -> tuple[Basis, CellFit, bool]:
     """Choose the basis and maximise the likelihood. The flag is whether every fit converged."""
     axes = _build_axes(pilots, FIT_NODE_COUNT)
     kernel = compute_block_kernel(bins, axes, returns, blocking.noise_degrees)
@@ -115,7 +115,8 @@ def _fit_coefficients(
         points = build_grid_points(axes)
         normal = maximise_likelihood(counts, kernel, [basis.evaluate_quadratics(points)], start)
         ridge = find_ridge_direction(normal, counts, kernel, basis.standardise(points))
-        basis, start, converged = replace(basis, ridge=ridge), normal.coefficients, normal.converged
+        basis = replace(basis, ridge=ridge)
+        start, converged = normal.model.coefficients, normal.converged
     solution = maximise_likelihood(counts, kernel, basis.evaluate_groups(axes), start)
     return basis, solution, converged and solution.converged
 

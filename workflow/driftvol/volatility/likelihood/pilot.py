@@ -95,7 +95,7 @@ def _fit_unpooled_law(returns: SquaredReturns, series: int) -> tuple[GridLaw, bo
     counts = np.bincount(bins.locate(logs), minlength=BIN_COUNT)
     basis = Basis(np.array([centre]), np.array([scale]))
     fit = maximise_likelihood(counts, kernel, basis.evaluate_groups(axes), basis.standard_normal)
-    return GridLaw(axes, fit.mass), fit.converged
+    return GridLaw(axes, fit.model.mass), fit.converged
 
 
 def _compute_signal_variance(law: GridLaw, persistence: Persistence, rounding: Array) -> float:

@@ -3,25 +3,22 @@
 import numpy as np
 
 from driftvol.numerics.arrays import Array
-from driftvol.volatility.likelihood.basis import evaluate_sines
+from driftvol.volatility.likelihood.basis import SINES
 from driftvol.volatility.likelihood.kernel import CellKernel
-from driftvol.volatility.likelihood.scoring import (
-    Solution,
-    compute_cell_scores,
-    compute_variance_evidence,
-)
+from driftvol.volatility.likelihood.scoring import GROUP_PRIOR, CellFit, compute_cell_scores
 
-# Both chosen during development.
+# All chosen during development.
 DIRECTION_COUNT = 12
 COVARIANCE_JITTER = 1e-3
+MIN_CURVATURE = 1e-12  # guards a division
 
 
-def find_ridge_direction(normal: Solution, counts: Array, kernel: CellKernel, z: Array) -> Array:
+def find_ridge_direction(normal: CellFit, counts: Array, kernel: CellKernel, z: Array) -> Array:
     """Find the projection whose sines have the largest marginal likelihood.
 
     Parameters
     ----------
-    normal : Solution
+    normal : CellFit
         The fit of a bivariate normal law.
     counts : ndarray, shape (cells,)
     kernel : CellKernel
@@ -33,27 +30,38 @@ def find_ridge_direction(normal: Solution, counts: Array, kernel: CellKernel, z:
     ndarray, shape (2,)
         The weights of a projection with unit variance.
     """
-    centred = z - normal.mass @ z
-    covariance = (centred.T * normal.mass) @ centred + COVARIANCE_JITTER * np.eye(2)
+    centred = z - normal.model.mass @ z
+    covariance = (centred.T * normal.model.mass) @ centred + COVARIANCE_JITTER * np.eye(2)
     eigenvalues, eigenvectors = np.linalg.eigh(covariance)
     whitening = (eigenvectors / np.sqrt(eigenvalues)) @ eigenvectors.T
-    probabilities = normal.cell_probabilities
 
     def compute_direction(index: float) -> Array:
         angle = np.pi * index / DIRECTION_COUNT
         return whitening @ np.array([np.cos(angle), np.sin(angle)])
 
-    sines = np.hstack([evaluate_sines(z @ compute_direction(i)) for i in range(DIRECTION_COUNT)])
-    sine_scores = compute_cell_scores(kernel, normal.mass, probabilities, sines)
-    weights = np.maximum(counts, counts.sum() * probabilities)
-    group, evidence = slice(len(normal.coefficients), None), []
-    for each in np.split(sine_scores, DIRECTION_COUNT, axis=1):
-        scores = np.hstack([normal.scores, each])
-        information = (scores.T * weights) @ scores
-        variance = np.resize(normal.prior_variance, scores.shape[1])
-        by_variance, _ = compute_variance_evidence(information, counts @ scores, variance, group)
-        evidence.append(np.logaddexp.reduce(by_variance))
-    # Refine the maximum by parabolic interpolation.
-    best = int(np.argmax(evidence))
-    before, peak, after = np.take(evidence, [best - 1, best, best + 1], mode="wrap")
-    return compute_direction(best + (after - before) / (2 * (2 * peak - before - after) + 1e-12))
+    sines = np.hstack(
+        [SINES.evaluate_features(z @ compute_direction(i)) for i in range(DIRECTION_COUNT)]
+    )
+    sine_scores = compute_cell_scores(kernel, normal.model, sines)
+    weights = np.maximum(counts, counts.sum() * normal.model.probabilities)
+    variance, evidence = normal.quadratic.prior_variance, []
+    for direction_scores in np.split(sine_scores, DIRECTION_COUNT, axis=1):
+        scores = np.hstack([normal.scores, direction_scores])
+        evidence.append(
+            compute_ridge_evidence((scores.T * weights) @ scores, counts @ scores, variance)
+        )
+    return compute_direction(locate_periodic_maximum(evidence, MIN_CURVATURE))
+
+
+def compute_ridge_evidence(information: Array, gradient: Array, fixed_variance: Array) -> float:
+    """Compute the log evidence of the parameters after those with the prior `fixed_variance`."""
+    variance, group = np.resize(fixed_variance, len(gradient)), slice(len(fixed_variance), None)
+    evidence, _ = GROUP_PRIOR.compute_evidence(information, gradient, variance, group)
+    return np.logaddexp.reduce(evidence)
+
+
+def locate_periodic_maximum(values: list[float], min_curvature: float) -> float:
+    """Find the fractional index of the maximum, by a parabola through three of the `values`."""
+    best = int(np.argmax(values))
+    before, peak, after = np.take(values, [best - 1, best, best + 1], mode="wrap")
+    return best + (after - before) / (2 * (2 * peak - before - after) + min_curvature)

@@ -1,8 +1,8 @@
 """The dependence of two series' log V, with each marginal law held fixed.
 
 At each time, the earlier returns of one series and the later returns of the other are independent
-given the two states. They share no return, so neither correlated shocks nor joint fat tails pass
-for correlated volatility. The composite likelihood of these pairs is maximised.
+given the two states. They share no return, so correlated shocks and joint heavy tails do not bias
+the correlation of volatility. The composite likelihood of these pairs is maximised.
 """
 
 from dataclasses import dataclass, replace
@@ -12,22 +12,23 @@ from typing import Self
 import numpy as np
 
 from driftvol.numerics.arrays import Array
-from driftvol.volatility.likelihood.scoring import (
-    compute_variance_evidence,
-    estimate_prior_variance,
-)
-from driftvol.volatility.long_run import compute_batch_bounds, compute_error_components
-from driftvol.volatility.state_space.chain_kernels import scale_to_marginals
-from driftvol.volatility.state_space.priors import (
+from driftvol.numerics.fisher_scoring import ScoringProblem, maximise_posterior
+from driftvol.numerics.prior_evidence import (
+    QuadraticModel,
     compute_inclusion_probability,
     shrink_prior_variance,
 )
+from driftvol.numerics.sine_basis import SineBasis
+from driftvol.volatility.likelihood.ridge import compute_ridge_evidence, locate_periodic_maximum
+from driftvol.volatility.likelihood.scoring import GROUP_PRIOR
+from driftvol.volatility.long_run import compute_batch_bounds, compute_error_components
+from driftvol.volatility.state_space.chain_kernels import scale_to_marginals
 from driftvol.volatility.state_space.series_result import SeriesResult
 from driftvol.volatility.state_space.smoothing_kernels import accumulate_cells
 
 # All chosen during development. Lengths are in standard deviations of the slow component.
-HALF_PERIOD, CORNER_FREQUENCY = 10.0, 0.5
-RIDGE_SINE_COUNT, PRODUCT_SINE_COUNT, DIRECTION_COUNT = 14, 9, 8
+SINES = SineBasis.from_length(10.0, count=14, corner_frequency=0.5)
+PRODUCT_SINE_COUNT, DIRECTION_COUNT = 9, 8
 BILINEAR_VARIANCE = 4.0  # the prior variance of the coefficient of z1 * z2
 REWEIGHTING_COUNT = 2
 DEPENDENCE_ODDS = 3.0  # the prior odds that that coefficient is not zero
@@ -37,14 +38,16 @@ ROUGHNESS_FACTOR = 2.0  # errors are those under this multiple of the sines' pri
 # of the scores, in the CALIBRATION_COUNT best determined directions.
 WEIGHT_FACTOR, CALIBRATION_COUNT, MAX_WEIGHT = 0.5, 8, 0.5
 CONVERGENCE_TOLERANCE = 0.02  # on the gain in log posterior that a full step predicts
-MAX_ITERATION_COUNT, UNDAMPED_ITERATION_COUNT, MAX_HALVING_COUNT = 40, 5, 10
+UNDAMPED_ITERATION_COUNT, MAX_HALVING_COUNT = 5, 10
 # Floors that keep every probability positive and every system regular.
 MIN_LOGIT, CONTAMINATION_PROBABILITY, RIDGE = -60.0, 1e-7, 1e-9
 
 
 @dataclass(frozen=True, eq=False)
 class Messages:
-    """What the earlier returns of a series say of its slow component, and what the later ones say.
+    """Quantised forward and backward messages of the slow component of one series.
+
+    Side 0 is p(state_t | returns before t), and side 1 is p(state_t | returns from t on).
 
     Attributes
     ----------
@@ -85,7 +88,7 @@ class Messages:
             cells[side] = (used.cumsum() - 1).astype(np.int8)[cells[side]]
         if (steps := result.observations.row_steps) is not None:
             cells = np.where(steps < 0, np.int8(-1), cells[:, steps])
-        kernels = [each[used] + RIDGE * mass for each, used in zip(totals, is_used, strict=True)]
+        kernels = [total[used] + RIDGE * mass for total, used in zip(totals, is_used, strict=True)]
         centred = result.model.nodes - mass @ result.model.nodes
         return cls(
             cells=cells,
@@ -106,6 +109,8 @@ class Copula:
     coefficients, prior_variance : ndarray, shape (p,)
     logits, mass : ndarray, shape (nodes, nodes)
     probabilities : ndarray, shape (cells,)
+    log_likelihood : float
+        The weighted composite likelihood, which a fit sets.
     converged : bool
     """
 
@@ -115,6 +120,7 @@ class Copula:
     logits: Array
     mass: Array
     probabilities: Array
+    log_likelihood: float = np.nan
     converged: bool = False
 
     def project_features(self, features: Array) -> Array:
@@ -133,20 +139,6 @@ def exponentiate_logits(logits: Array) -> Array:
     """Compute exp(logits), up to factors of rows and columns that keep it within range."""
     logits = logits - logits.max(axis=1, keepdims=True)
     return np.exp(np.maximum(logits - logits.max(axis=0), MIN_LOGIT))
-
-
-def _evaluate_sines(z: Array, count: int) -> tuple[Array, Array]:
-    """Return `count` sines of `z` in a first axis, and their squared frequencies."""
-    frequencies = np.pi * np.arange(1, count + 1) / HALF_PERIOD
-    phase = np.pi * (np.clip(z / HALF_PERIOD, -0.5, 0.5) + 0.5)
-    sines, double_cosine = [np.zeros_like(z), np.sin(phase)], 2 * np.cos(phase)
-    for _ in range(count - 1):
-        sines.append(double_cosine * sines[-1] - sines[-2])
-    return np.array(sines[1:]), frequencies**2
-
-
-def _compute_amplitudes(squared_frequencies: Array) -> Array:
-    return ((1 + squared_frequencies / CORNER_FREQUENCY**2) ** -1.5)[:, None, None]
 
 
 class PairLikelihood:
@@ -193,46 +185,25 @@ class PairLikelihood:
         totals = self.batch_counts @ scores
         return len(totals) * compute_error_components(totals, 2 * self.effective_size)
 
-    def maximise_posterior(self, copula: Copula, groups: list[slice], weight: float) -> Copula:
-        """Fisher scoring from `copula`. The prior variance of each of `groups` is estimated."""
-        variance = copula.prior_variance.copy()
-
-        def compute_objective(copula: Copula) -> float:
-            penalty = copula.coefficients**2 @ (0.5 / variance)
-            return float(weight * self.counts @ np.log(copula.probabilities) - penalty)
-
-        for iteration in range(1, MAX_ITERATION_COUNT + 1):
-            scores, information = self.compute_scores(copula, copula.features)
-            gradient, information = weight * self.counts @ scores, weight * information
-            linear_term = gradient + information @ copula.coefficients
-            damping = min(1, UNDAMPED_ITERATION_COUNT / iteration) ** 2
-            for group in groups:
-                target = estimate_prior_variance(information, linear_term, variance, group)
-                variance[group] *= (target / variance[group]) ** damping
-            gradient -= copula.coefficients / variance
-            step = np.linalg.solve(information + np.diag(1 / variance), gradient)
-            if (iteration > 1 or not groups) and gradient @ step / 2 < CONVERGENCE_TOLERANCE:
-                return replace(copula, converged=True)
-            for _ in range(MAX_HALVING_COUNT):
-                trial = self.create_copula(copula.features, copula.coefficients + step, variance)
-                if compute_objective(trial) >= compute_objective(copula):
-                    copula = trial
-                    break
-                step /= 2
-            else:
-                break
-        return copula
+    def fit_copula(self, start: Copula, groups: list[slice], weight: float) -> Copula:
+        """Find the posterior mode. The prior variance of each of `groups` is estimated."""
+        problem = _CopulaProblem(self, groups, weight)
+        result = maximise_posterior(
+            problem, problem.add_log_likelihood(start), start.prior_variance
+        )
+        variance = result.quadratic.prior_variance
+        return replace(result.point, prior_variance=variance, converged=result.converged)
 
     def fit_bilinear(self) -> tuple[Copula, float]:
         """Fit a normal copula. Also return the long-run variance of its one coefficient."""
         features = np.outer(self.first.standardised, self.second.standardised)[None]
         start = self.create_copula(features, np.zeros(1), np.array([BILINEAR_VARIANCE]))
         weight = min(MAX_WEIGHT, 4 * self.effective_size / self.time_count)
-        copula = self.maximise_posterior(start, [], weight)
+        copula = self.fit_copula(start, [], weight)
         # The prior has heavy tails, as the coefficient grows without limit towards correlation 1.
         for _ in range(REWEIGHTING_COUNT):
             variance = BILINEAR_VARIANCE + copula.coefficients**2
-            copula = self.maximise_posterior(replace(copula, prior_variance=variance), [], weight)
+            copula = self.fit_copula(replace(copula, prior_variance=variance), [], weight)
         scores, information = self.compute_scores(copula, features)
         precision = information.item() + RIDGE
         sandwich = np.sum(self.compute_long_run_errors(scores) ** 2) / precision**2
@@ -265,13 +236,17 @@ class PairLikelihood:
         coefficients = np.append(bilinear.coefficients, np.zeros(len(features) - 1))
         groups = [slice(1, 1 + len(ridge)), slice(1 + len(ridge), None)]
         start = self.create_copula(features, coefficients, prior)
-        copula = self.maximise_posterior(start, groups, weight)
+        copula = self.fit_copula(start, groups, weight)
 
         information = weight / WEIGHT_FACTOR * self.compute_scores(copula, features)[1]
-        rough = np.append(bilinear.prior_variance, ROUGHNESS_FACTOR * copula.prior_variance[1:])
-        root = np.linalg.inv(np.linalg.cholesky(information + np.diag(1 / rough)))
-        pull = copula.coefficients * (1 / (WEIGHT_FACTOR * copula.prior_variance) - 1 / rough)
-        errors = np.vstack([root, root.T @ root @ pull])
+        rough_variance = np.append(
+            bilinear.prior_variance, ROUGHNESS_FACTOR * copula.prior_variance[1:]
+        )
+        root = np.linalg.inv(np.linalg.cholesky(information + np.diag(1 / rough_variance)))
+        shrinkage_gradient = copula.coefficients * (
+            1 / (WEIGHT_FACTOR * copula.prior_variance) - 1 / rough_variance
+        )
+        errors = np.vstack([root, root.T @ root @ shrinkage_gradient])
         return copula, np.sum(
             np.tensordot(errors, copula.project_features(features), 1) ** 2, axis=0
         )
@@ -281,13 +256,12 @@ class PairLikelihood:
         return np.concatenate([part.reshape(*mass.shape[:-2], -1) for part in parts], axis=-1)
 
     def _build_product_features(self) -> Array:
-        one, squares = _evaluate_sines(self.first.standardised, PRODUCT_SINE_COUNT)
-        other, _ = _evaluate_sines(self.second.standardised, PRODUCT_SINE_COUNT)
-        squares = np.add.outer(squares, squares)
-        rows, columns = np.nonzero(squares <= squares[0, -1])
-        return (
-            one[rows, :, None] * other[columns, None] * _compute_amplitudes(squares[rows, columns])
+        one, other = (
+            SINES.evaluate_from_centre(messages.standardised).T
+            for messages in (self.first, self.second)
         )
+        rows, columns, amplitudes = SINES.select_products(PRODUCT_SINE_COUNT)
+        return one[rows, :, None] * other[columns, None] * amplitudes[:, None, None]
 
     def _build_ridge_features(self, bilinear: Copula, angle: float) -> Array:
         """Build sines of a projection with unit variance, at `angle` in whitened coordinates."""
@@ -297,8 +271,7 @@ class PairLikelihood:
         projection = np.add.outer(
             first * self.first.standardised, second * self.second.standardised
         )
-        sines, squares = _evaluate_sines(projection, RIDGE_SINE_COUNT)
-        return sines * _compute_amplitudes(squares)
+        return SINES.evaluate_features(projection.ravel()).T.reshape(-1, *projection.shape)
 
     def _calibrate_weight(self, bilinear: Copula, products: Array) -> float:
         scores, information = self.compute_scores(
@@ -311,18 +284,46 @@ class PairLikelihood:
         return WEIGHT_FACTOR * min(MAX_WEIGHT, CALIBRATION_COUNT / (np.sum(errors**2) + RIDGE))
 
     def _find_ridge_angle(self, bilinear: Copula, weight: float) -> float:
-        """Find the angle with the largest evidence, by a parabola through the best three."""
+        """Find the angle of the ridge with the largest evidence."""
         spacing, evidence = np.pi / DIRECTION_COUNT, []
         for angle in spacing * np.arange(DIRECTION_COUNT):
             features = np.concatenate(
                 [bilinear.features, self._build_ridge_features(bilinear, angle)]
             )
             scores, information = self.compute_scores(bilinear, features)
-            variance = np.full(len(features), BILINEAR_VARIANCE)
-            by_variance, _ = compute_variance_evidence(
-                weight * information, weight * self.counts @ scores, variance, slice(1, None)
-            )
-            evidence.append(np.logaddexp.reduce(by_variance))
-        best = int(np.argmax(evidence))
-        before, peak, after = np.take(evidence, [best - 1, best, best + 1], mode="wrap")
-        return spacing * (best + (after - before) / (2 * (2 * peak - before - after) + RIDGE))
+            gradient, variance = weight * self.counts @ scores, np.array([BILINEAR_VARIANCE])
+            evidence.append(compute_ridge_evidence(weight * information, gradient, variance))
+        return spacing * locate_periodic_maximum(evidence, RIDGE)
+
+
+@dataclass
+class _CopulaProblem(ScoringProblem[Copula]):
+    likelihood: PairLikelihood
+    groups: list[slice]
+    weight: float
+
+    max_trial_count = MAX_HALVING_COUNT
+
+    def add_log_likelihood(self, copula: Copula) -> Copula:
+        total = self.weight * self.likelihood.counts @ np.log(copula.probabilities)
+        return replace(copula, log_likelihood=float(total))
+
+    def move_point(self, point: Copula, step: Array) -> Copula:
+        moved = self.likelihood.create_copula(
+            point.features, point.coefficients + step, point.prior_variance
+        )
+        return self.add_log_likelihood(moved)
+
+    def linearise(self, point: Copula, prior_variance: Array) -> QuadraticModel:
+        scores, information = self.likelihood.compute_scores(point, point.features)
+        gradient = self.weight * self.likelihood.counts @ scores
+        return QuadraticModel(
+            point.coefficients, gradient, self.weight * information, prior_variance
+        )
+
+    def update_prior(self, quadratic: QuadraticModel, iteration: int) -> Array:
+        damping = min(1, UNDAMPED_ITERATION_COUNT / (iteration + 1)) ** 2
+        return GROUP_PRIOR.update_groups(quadratic, self.groups, damping)
+
+    def should_stop_before(self, iteration: int, step: Array, predicted_gain: float) -> bool:
+        return (iteration > 0 or not self.groups) and predicted_gain < CONVERGENCE_TOLERANCE

@@ -11,13 +11,14 @@ from driftvol.volatility.state_space.grid import BLOCK_SIZE, Grid
 from driftvol.volatility.state_space.likelihood import Sample
 from driftvol.volatility.state_space.model import Model
 from driftvol.volatility.state_space.observations import Observations
-from driftvol.volatility.state_space.optimiser import Posterior, maximise_posterior
+from driftvol.volatility.state_space.optimiser import ParameterPosterior, find_mode
 from driftvol.volatility.state_space.priors import (
     LOWER_BOUNDS,
     PRIOR_DEVIATION,
     PRIOR_MEAN,
     UPPER_BOUNDS,
     invert_precision,
+    update_prior_variance,
 )
 from driftvol.volatility.state_space.ranges import RangeLaw
 
@@ -37,13 +38,13 @@ RANGE_ROUND_COUNT = 3  # of EM steps on the law of the high-low ranges, after th
 MIXING_LOG_REDRAW_PROBABILITY = -1e-4  # the score kernel divides by 1 - probability
 
 
-def fit_observations(observations: Observations) -> Posterior:
+def fit_observations(observations: Observations) -> ParameterPosterior:
     """Find the posterior mode. Without persistence, V is drawn anew for each return."""
     whole = Sample.from_observations(observations)
-    first, second = (whole.select_segments(*each) for each in (FIRST_SEGMENTS, SECOND_SEGMENTS))
+    first, second = (whole.select_segments(*shape) for shape in (FIRST_SEGMENTS, SECOND_SEGMENTS))
     model, free, prior_mean = _initialise_model(observations, np.concatenate(second.segments))
-    start = Posterior(first.evaluate_model(model), free, prior_mean, PRIOR_DEVIATION**2)
-    posterior = _include_ranges(maximise_posterior(first.evaluate_model, start), first)
+    start = ParameterPosterior(first.evaluate_model(model), free, prior_mean, PRIOR_DEVIATION**2)
+    posterior = _include_ranges(find_mode(first.evaluate_model, start), first)
     unchecked_gain = UNCHECKED_GAIN * (whole.step_count - second.step_count)
     if first is not second:
         posterior = _include_fast_component(posterior, first, MIN_EARLY_FAST_Z_SCORE)
@@ -59,13 +60,18 @@ def fit_observations(observations: Observations) -> Posterior:
     return posterior if second is whole else _enlarge_sample(posterior, whole, unchecked_gain)
 
 
-def _enlarge_sample(posterior: Posterior, sample: Sample, unchecked_gain: float) -> Posterior:
+def _enlarge_sample(
+    posterior: ParameterPosterior, sample: Sample, unchecked_gain: float
+) -> ParameterPosterior:
     """Move from the mode of a smaller sample to that of `sample`."""
     start = replace(posterior, evaluation=sample.evaluate_model(posterior.evaluation.model))
-    return maximise_posterior(sample.evaluate_model, start.update_prior(), unchecked_gain)
+    start = replace(start, prior_variance=update_prior_variance(start.quadratic, start.free))
+    return find_mode(sample.evaluate_model, start, unchecked_gain)
 
 
-def _include_fast_component(posterior: Posterior, sample: Sample, min_z_score: float) -> Posterior:
+def _include_fast_component(
+    posterior: ParameterPosterior, sample: Sample, min_z_score: float
+) -> ParameterPosterior:
     """Add the fast component to a persistent model if its score test passes, and fit again."""
     model = posterior.evaluation.model
     if not model.is_persistent or posterior.free[index.FAST_VARIANCE]:
@@ -76,10 +82,10 @@ def _include_fast_component(posterior: Posterior, sample: Sample, min_z_score: f
     if not _compute_fast_z_score(candidate) > min_z_score:
         return posterior
     candidate.free[index.FAST_PERSISTENCE] = True
-    return maximise_posterior(sample.evaluate_model, candidate)
+    return find_mode(sample.evaluate_model, candidate)
 
 
-def _include_ranges(posterior: Posterior, sample: Sample) -> Posterior:
+def _include_ranges(posterior: ParameterPosterior, sample: Sample) -> ParameterPosterior:
     """Update the law of the high-low ranges by an EM step, if there are any, and fit again."""
     model, data = posterior.evaluation.model, sample.observations
     values, ranges = data.level_values, data.level_ranges
@@ -88,7 +94,7 @@ def _include_ranges(posterior: Posterior, sample: Sample) -> Posterior:
     counts = sample.count_states(model)
     law = RangeLaw.from_counts(values, ranges, np.exp(model.log_variances), counts)
     evaluation = sample.evaluate_model(replace(model, range_law=law))
-    return maximise_posterior(sample.evaluate_model, replace(posterior, evaluation=evaluation))
+    return find_mode(sample.evaluate_model, replace(posterior, evaluation=evaluation))
 
 
 def _initialise_model(observations: Observations, levels: Array) -> tuple[Model, Array, Array]:
@@ -121,8 +127,9 @@ def _initialise_model(observations: Observations, levels: Array) -> tuple[Model,
     return Model(grid, parameters, observations.rounding_variance), free, prior_mean
 
 
-def _compute_fast_z_score(posterior: Posterior) -> float:
+def _compute_fast_z_score(posterior: ParameterPosterior) -> float:
     """Compute the fast variance after one Newton step, over its standard error."""
     information, lane = posterior.evaluation.information, index.FAST_VARIANCE
     row = invert_precision(information, posterior.prior_variance, posterior.free)[lane]
-    return float((INITIAL_FAST_VARIANCE + row @ posterior.gradient) / np.sqrt(row[lane]))
+    estimate = INITIAL_FAST_VARIANCE + row @ posterior.quadratic.posterior_gradient
+    return float(estimate / np.sqrt(row[lane]))

@@ -9,6 +9,7 @@ from scipy.special import exprel
 
 from driftvol.numerics.arrays import Array
 from driftvol.numerics.grids import build_cubic_interpolator
+from driftvol.numerics.sine_basis import SineBasis
 from driftvol.volatility.state_space import parameters as index
 
 BLOCK_SIZE = 10
@@ -21,13 +22,13 @@ NORMAL_QUANTILE = 1.645  # at the level 0.95
 # All the following were chosen during development. Lengths are in pilot standard deviations.
 NODE_COUNT = 40
 MIN_SPREAD, MIN_MIXING_SPREAD = 0.25, 0.5  # of log V, with and without persistence
-MIN_REACH, MAX_REACH = 3.9, 5.5  # from the centre to either end of the grid
+MIN_HALF_WIDTH, MAX_HALF_WIDTH = 3.9, 5.5  # from the centre to either end of the grid
 MARGIN = 0.9  # beyond the extreme blocks
 EXTREME_LEVEL = 5e-4  # the quantile that stands for the extreme blocks of a long sample
 MAX_WITHIN_FRACTION = 0.75
 WARP_SATURATION = 4.0  # beyond this distance the node spacing levels off
 PADDING = 0.15  # the sines vanish this fraction of the grid's length beyond its ends
-CORNER_FREQUENCY = 1.0  # above it, amplitudes fall as under a third-order roughness penalty
+CORNER_FREQUENCY = 1.0
 REFERENCE_LENGTH = 14.0  # of the interval on which the slowest sine has unit amplitude
 
 
@@ -58,9 +59,11 @@ class Grid:
         logs = np.clip(logs, low - 1, high + 1)
         centre, variance = float(logs.mean()), float(logs.var())
         signal = max(variance - BLOCK_LOG_VARIANCE, MIN_SPREAD**2)
-        reach = np.array([centre - low, high - centre]) / max(variance, signal) ** 0.5 + MARGIN
+        half_widths = (
+            np.array([centre - low, high - centre]) / max(variance, signal) ** 0.5 + MARGIN
+        )
         spread = (signal / (1 - min(within_fraction, MAX_WITHIN_FRACTION))) ** 0.5
-        below, above = spread * np.clip(reach, MIN_REACH, MAX_REACH)
+        below, above = spread * np.clip(half_widths, MIN_HALF_WIDTH, MAX_HALF_WIDTH)
         return cls(np.linspace(centre - below, centre + above, NODE_COUNT), centre, spread)
 
     @classmethod
@@ -71,7 +74,11 @@ class Grid:
         excess = max((upper - median) ** 2 - (noise_upper - noise_median) ** 2, 0)
         spread = max(float(excess**0.5 / NORMAL_QUANTILE), MIN_MIXING_SPREAD)
         centre = float(median - noise_median)
-        return cls(centre + spread * np.linspace(-MAX_REACH, MAX_REACH, NODE_COUNT), centre, spread)
+        return cls(
+            centre + spread * np.linspace(-MAX_HALF_WIDTH, MAX_HALF_WIDTH, NODE_COUNT),
+            centre,
+            spread,
+        )
 
     @cached_property
     def standardised(self) -> Array:
@@ -100,10 +107,10 @@ class Grid:
         z = self.standardised
         padding = PADDING * np.ptp(z)
         length = np.ptp(z) + 2 * padding
-        frequencies = np.pi / length * np.arange(1, index.SINES.stop - index.SINES.start + 1)
-        amplitudes = (1 + (frequencies / CORNER_FREQUENCY) ** 2) ** -1.5
-        sines = np.sin(np.outer(z - z[0] + padding, frequencies))
-        sines *= amplitudes * np.sqrt(REFERENCE_LENGTH / length)
+        orders = np.arange(1, index.SINES.stop - index.SINES.start + 1)
+        basis = SineBasis(np.pi / length * orders, CORNER_FREQUENCY)
+        sines = basis.evaluate_from_start(z - z[0] + padding)
+        sines *= basis.amplitudes * np.sqrt(REFERENCE_LENGTH / length)
         # The sines are made orthogonal to the quadratics under the pilot law.
         quadratics = np.vander(z, 3, increasing=True)
         weighted = quadratics.T * self.pilot_mass

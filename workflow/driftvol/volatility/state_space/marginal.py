@@ -16,7 +16,7 @@ from driftvol.volatility.long_run import (
 from driftvol.volatility.state_space import parameters as index
 from driftvol.volatility.state_space.chain_kernels import solve_stationary_law
 from driftvol.volatility.state_space.model import Model
-from driftvol.volatility.state_space.optimiser import Posterior
+from driftvol.volatility.state_space.optimiser import ParameterPosterior
 from driftvol.volatility.state_space.priors import OPTIONAL, PRIOR_DEVIATION, invert_precision
 from driftvol.volatility.state_space.smoothing import Smoother
 
@@ -48,7 +48,7 @@ def factorise_covariance(covariance: Array) -> Array:
     return components
 
 
-def compute_error_covariance(posterior: Posterior) -> Array:
+def compute_error_covariance(posterior: ParameterPosterior) -> Array:
     """Compute the covariance of the parameters' errors, with the bias of shrinkage.
 
     It is their second moment about the estimate, under a prior that shrinks less.

@@ -1,12 +1,14 @@
 """The prior of the parameters, and the choice of its variances by marginal likelihood."""
 
-from typing import Any
-
 import numpy as np
-from scipy.special import expit
 
 from driftvol.numerics.arrays import Array
-from driftvol.volatility.likelihood.scoring import estimate_prior_variance
+from driftvol.numerics.prior_evidence import (
+    QuadraticModel,
+    VariancePrior,
+    compute_inclusion_probability,
+    shrink_prior_variance,
+)
 from driftvol.volatility.state_space import parameters as index
 
 # By parameter: the mean and deviation of its normal prior, its two bounds, and its largest step.
@@ -29,12 +31,11 @@ _PRIORS = {
 }
 _SINE_PRIOR = 0.0, 1.0, -np.inf, np.inf, np.inf
 PRIOR_MEAN, PRIOR_DEVIATION, LOWER_BOUNDS, UPPER_BOUNDS, MAX_STEPS = np.transpose(
-    [_PRIORS.get(each, _SINE_PRIOR) for each in range(index.PARAMETER_COUNT)]
+    [_PRIORS.get(parameter, _SINE_PRIOR) for parameter in range(index.PARAMETER_COUNT)]
 )
 # Each of these equals its prior mean with probability 1/2.
 OPTIONAL = [index.MEAN, index.SKEW, index.TAIL, index.LEVERAGE]
-# The candidates for the prior variance of the sines, and the probability of the smallest.
-SINE_VARIANCES, NORMAL_LAW_PROBABILITY = np.geomspace(1e-2, 3e3, 31), 0.15
+SINE_VARIANCE_PRIOR = VariancePrior(np.geomspace(1e-2, 3e3, 31), null_probability=0.15)
 MIN_PRECISION = 1e-9
 
 
@@ -45,40 +46,19 @@ def invert_precision(information: Array, variance: Array, free: Array) -> Array:
     return covariance
 
 
-def compute_inclusion_probability(
-    estimate: Any, precision: Any, variance: Any, odds: float = 1.0
-) -> Array:
-    """Compute the probability that a parameter is normal and not zero, from the prior `odds`."""
-    signal = precision * variance
-    return expit(
-        (estimate**2 * precision * signal / (1 + signal) - np.log1p(signal)) / 2 + np.log(odds)
-    )
+def update_prior_variance(quadratic: QuadraticModel, free: Array, damping: float = 1.0) -> Array:
+    """Move the log prior variances the fraction `damping` towards their estimates.
 
-
-def shrink_prior_variance(inclusion: Any, precision: Any, variance: Any) -> Array:
-    """Compute the prior variance that scales a posterior mean by the probability `inclusion`."""
-    return inclusion * variance / (1 + (1 - inclusion) * precision * variance)
-
-
-def select_prior_variance(
-    information: Array, linear_term: Array, variance: Array, free: Array
-) -> Array:
-    """Update the prior variances of the sines and of the OPTIONAL parameters.
-
-    The log-likelihood of the offsets b from the prior means is taken to be
-    linear_term @ b - b @ information @ b / 2.
+    Only those of the sines and of the OPTIONAL parameters change.
     """
+    information, linear_term = quadratic.information, quadratic.linear_term
+    variance = quadratic.prior_variance
     selected = variance.copy()
     sines = slice(np.count_nonzero(free[: index.SINES.start]), None)
-    selected[index.SINES] = estimate_prior_variance(
-        information[np.ix_(free, free)],
-        linear_term[free],
-        variance[free],
-        sines,
-        SINE_VARIANCES,
-        NORMAL_LAW_PROBABILITY,
+    selected[index.SINES] = SINE_VARIANCE_PRIOR.estimate_variance(
+        information[np.ix_(free, free)], linear_term[free], variance[free], sines
     )
-    optional = [each for each in OPTIONAL if free[each]]
+    optional = [parameter for parameter in OPTIONAL if free[parameter]]
     rows = invert_precision(information, selected, free)[optional]
     posterior_precision = 1 / rows[:, optional].diagonal()
     precision = np.maximum(posterior_precision - 1 / variance[optional], MIN_PRECISION)
@@ -86,4 +66,4 @@ def select_prior_variance(
     full_variance = PRIOR_DEVIATION[optional] ** 2
     inclusion = compute_inclusion_probability(estimate, precision, full_variance)
     selected[optional] = shrink_prior_variance(inclusion, precision, full_variance)
-    return selected
+    return variance * (selected / variance) ** damping

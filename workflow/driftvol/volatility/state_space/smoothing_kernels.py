@@ -12,6 +12,7 @@ from driftvol.numerics.arrays import Array
 from driftvol.numerics.compilation import compile_ordered_kernel
 
 _ONE = np.float32(1)
+_STRIDE = 8  # the number of partial sums in a sum over nodes
 
 
 class Chain(NamedTuple):
@@ -66,7 +67,7 @@ def _sum_nodes(values: Array) -> Any:
 
     def sum_strided(first: int) -> Any:
         total = values[first]
-        for node in range(first + 8, len(values), 8):
+        for node in range(first + _STRIDE, len(values), _STRIDE):
             total += values[node]
         return total
 
@@ -222,12 +223,14 @@ def accumulate_cells(laws: Array, weights: Array, totals: Array) -> Array:
     Each law is proportional to its row of `laws` times `weights`. Returns those row indices (n,).
     """
     cells, mass = np.empty(len(laws), np.int8), np.empty(totals.shape[1], np.float32)
+    moments = np.empty_like(mass)
     for time in range(len(laws)):
-        scale, mean = _ONE / _pool_products(laws[time], weights, mass), np.float32(0)
+        scale = _ONE / _pool_products(laws[time], weights, mass)
+        moments[:] = 0
         for node in range(len(mass)):
             mass[node] *= scale
-            mean += mass[node] * np.float32(node)
-        cells[time] = cell = int(mean + 0.5)
+            moments[node % _STRIDE] += mass[node] * np.float32(node)
+        cells[time] = cell = int(_sum_nodes(moments) + 0.5)
         for node in range(len(mass)):
             totals[cell, node] += mass[node]
     return cells

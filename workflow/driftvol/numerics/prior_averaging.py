@@ -5,29 +5,27 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg.lapack import dorgqr, dstebz, dsytrd
 from scipy.special import expit, logsumexp
 
 from driftvol.numerics.arrays import Array
-lazy from driftvol.drift.gp import tridiagonal
+from driftvol.numerics.prior_evidence import PriorSpectrum
 
 # All chosen during development.
 SIGNAL_TO_NOISE_RATIOS = np.geomspace(0.3, 3e11, 31)  # of a prior's best-measured direction
 NULL_PROBABILITY = 0.25  # prior probability that the fixed prior is the only one
-FEATURE_LOG_PENALTY = 3.0  # log prior odds against one more local feature
-MAX_FEATURES = 4
-MAX_FEATURE_CANDIDATES, MIN_ROWS_PER_CANDIDATE = 12, 4  # columns in one feature's factor
+FEATURE_LOG_PENALTY = 3.0  # log prior odds against one more feature
+MAX_FEATURE_COUNT = 4
+MAX_CANDIDATE_COUNT, MIN_ROWS_PER_CANDIDATE = 12, 4  # columns in one feature's factor
 NEGLIGIBLE_PROBABILITY = 1e-4  # bounds the total posterior weight that is dropped
 PLAUSIBLE_LOG_BAYES_FACTOR, PLAUSIBLE_LOG_RANGE, PLAUSIBILITY_SLOPE = 2.0, 5.0, 3.0
 # Numerical guards: against division by zero, and cancellation in a feature's information.
 MIN_EIGENVALUE, RELATIVE_FLOOR, GLOBAL_FLOOR = 1e-100, 1e-9, 1e-12
-LAPACK_BLOCK_SIZE = 32  # LAPACK's default, for which its workspace must allow
 
 _UNIFORM_ODDS = np.ones_like(SIGNAL_TO_NOISE_RATIOS)
 
 
 @dataclass(frozen=True, eq=False)
-class Posterior:
+class AveragedPosterior:
     """The moments of beta, averaged over the priors.
 
     Attributes
@@ -50,34 +48,20 @@ class Posterior:
 
 
 class _PriorFamily:
-    """One prior at every amplitude, in a basis where its information is tridiagonal.
-
-    The first basis vector is the direction of the score. This is faster than an
-    eigendecomposition, and the evidence does not need the basis itself.
-    """
+    """The prior with the covariance `factor` @ `factor`.T, at every amplitude."""
 
     def __init__(self, factor: Array, design: Array, response: Array) -> None:
-        self._factor, size = factor, factor.shape[1]
-        bordered = np.empty((size + 1, len(response)))
-        bordered[0] = response
-        np.matmul(factor.T, design.T, out=bordered[1:])
-        self._reflectors, diagonal, couplings, self._scales, _ = dsytrd(
-            (bordered @ bordered.T).T, lower=1, lwork=LAPACK_BLOCK_SIZE * size, overwrite_a=1
-        )
-        score, diagonal[0], couplings[0] = couplings[0], 0, 0
-        largest = dstebz(diagonal, couplings, 2, 0, 0, size + 1, size + 1, 0, "E")[1][0]
-        self.amplitudes = SIGNAL_TO_NOISE_RATIOS / max(largest, MIN_EIGENVALUE)
-        couplings[0] = score
-        self.variances, self.multipliers, log_determinants = tridiagonal.factorise_matrices(
-            diagonal[1:], couplings, self.amplitudes
-        )
-        self.log_evidence = (score * self.variances[0] * score - log_determinants) / 2
+        signal = design @ factor
+        self._factor, self.spectrum = factor, PriorSpectrum(signal.T @ signal, response @ signal)
+        largest = max(self.spectrum.eigenvalues[-1], MIN_EIGENVALUE)
+        self.amplitudes = SIGNAL_TO_NOISE_RATIOS / largest
+        self.log_evidence = self.spectrum.compute_log_evidence(self.amplitudes)
+        self.variances = self.spectrum.compute_variances(self.amplitudes)
 
     @cached_property
     def factor(self) -> Array:
-        """The prior's factor (p, k) in the tridiagonal basis."""
-        workspace_size = LAPACK_BLOCK_SIZE * len(self._scales)
-        return self._factor @ dorgqr(self._reflectors[1:, :-1], self._scales, workspace_size)[0]
+        """The prior's factor (p, k) in the basis of the eigenvectors."""
+        return self._factor @ self.spectrum.eigenvectors
 
 
 class _PriorMixture:
@@ -106,11 +90,11 @@ class _PriorMixture:
             _PriorFamily(prior, self._white_design, self._white_response) for prior in priors
         ]
         log_prior = np.log((1 - null_probability) * odds / (len(priors) * odds.sum()))
-        self._log_weights = np.array([each.log_evidence + log_prior for each in self._families])
+        self._log_weights = np.array([family.log_evidence + log_prior for family in self._families])
         self._log_null = np.log(null_probability) if null_probability else -np.inf
         self._log_total = np.logaddexp.reduce(self._log_weights, None, initial=self._log_null)
 
-    def compute_posterior(self, feature_count: int) -> Posterior:
+    def compute_posterior(self, feature_count: int) -> AveragedPosterior:
         weights = np.exp(self._log_weights - self._log_total)
         weights[weights < NEGLIGIBLE_PROBABILITY / weights.size] = 0
         null_weight = np.exp(self._log_null - self._log_total)
@@ -126,9 +110,8 @@ class _PriorMixture:
         ):
             if probability:
                 factor = complement @ family.factor
-                inverse = tridiagonal.average_inverses(family.variances, family.multipliers, weight)
-                covariance += factor @ inverse @ factor.T
-                means.append(factor @ -np.cumprod(family.multipliers[:, weight > 0], axis=0))
+                covariance += factor * (weight @ family.variances) @ factor.T
+                means.append(factor @ (family.variances[weight > 0] * family.spectrum.score).T)
                 probabilities.append(weight[weight > 0])
                 amplitude = np.exp(weight @ np.log(family.amplitudes) / probability)
                 factors.append(family.factor * np.sqrt(probability * amplitude))
@@ -137,25 +120,30 @@ class _PriorMixture:
         deviations -= mean[:, None]
         covariance += (deviations * weights) @ deviations.T
         mean += self._fixed_gain @ self._response
-        return Posterior(mean, covariance, gain, np.concatenate(factors, axis=1), feature_count)
+        return AveragedPosterior(
+            mean, covariance, gain, np.concatenate(factors, axis=1), feature_count
+        )
 
     def _test_features(self, features: Array) -> Iterator[tuple[Array, Array, Array]]:
         """Test each of f `features` against each prior, at k of its amplitudes.
 
         Yields the log weights (k,) of those, and the features' scores and information (k, f).
         """
-        white = self._white_design @ features
-        null_information = np.einsum("nf,nf->f", white, white)
-        null_score, overlap = self._white_response @ white, self._white_design.T @ white
+        whitened = self._white_design @ features
+        null_information = np.einsum("nf,nf->f", whitened, whitened)
+        null_score, overlap = (
+            self._white_response @ whitened,
+            self._white_design.T @ whitened,
+        )
         floor = RELATIVE_FLOOR * null_information + GLOBAL_FLOOR * null_information.max()
         floor += MIN_EIGENVALUE
         yield np.array([self._log_null]), null_score[None], null_information[None] + floor
         for family, log_weights in zip(self._families, self._log_weights, strict=True):
-            # A feature reduces what the smooth component must explain: skip larger amplitudes.
+            # A feature lowers the best amplitude of the prior, so larger ones are skipped.
             log_weights = log_weights[: log_weights.argmax() + 2]
-            score, information = tridiagonal.evaluate_forms(
-                family.variances, family.multipliers, family.factor.T @ overlap, len(log_weights)
-            )
+            variances, projected = family.variances[: len(log_weights)], family.factor.T @ overlap
+            score = variances * family.spectrum.score @ projected
+            information = variances @ projected**2
             information = np.maximum(null_information + floor - information, floor)
             yield log_weights, null_score - score, information
 
@@ -186,8 +174,8 @@ class _PriorMixture:
         log_total = log_sum + np.log(odds.mean()) - FEATURE_LOG_PENALTY
         if log_total < self._log_total:
             return None
-        # Several candidates are kept, so that the bands reflect uncertain location and width.
-        count = min(MAX_FEATURE_CANDIDATES, len(self._response) // MIN_ROWS_PER_CANDIDATE)
+        # Several candidates are kept, so that the covariance reflects the uncertain choice.
+        count = min(MAX_CANDIDATE_COUNT, len(self._response) // MIN_ROWS_PER_CANDIDATE)
         kept = np.argsort(odds)[-count:]
         heights = np.abs(scores[kept]) / information[kept]
         return features[:, kept] * heights * np.sqrt(odds[kept] / odds[kept].sum())
@@ -195,7 +183,7 @@ class _PriorMixture:
 
 def average_priors(
     design: Array, response: Array, fixed: Array, priors: list[Array], features: Array | None = None
-) -> Posterior:
+) -> AveragedPosterior:
     """Compute the posterior of beta, weighting priors and amplitudes by marginal likelihood.
 
     Parameters
@@ -210,7 +198,7 @@ def average_priors(
         Columns that are added to `fixed` by forward selection.
     """
     mixture, feature_count = _PriorMixture(design, response, fixed, priors), 0
-    while features is not None and feature_count < MAX_FEATURES:
+    while features is not None and feature_count < MAX_FEATURE_COUNT:
         feature = mixture.select_feature(features)
         if feature is None:
             break
@@ -233,7 +221,9 @@ def compute_plausible_features(
     return features * heights * expit(PLAUSIBILITY_SLOPE * (log_factors - threshold))
 
 
-def add_prior(design: Array, response: Array, posterior: Posterior, prior: Array) -> Posterior:
+def add_prior(
+    design: Array, response: Array, posterior: AveragedPosterior, prior: Array
+) -> AveragedPosterior:
     """Recompute `posterior` with the factor `prior` added, uniform in its standard deviation."""
     odds = np.sqrt(SIGNAL_TO_NOISE_RATIOS)
     mixture = _PriorMixture(design, response, posterior.prior_factor, [prior], odds, 0)
