@@ -25,14 +25,14 @@ def rng():
     return np.random.default_rng(0)
 
 
-def test_exp_and_log_equal_numpys(rng):
+def test_exp_and_log_match_numpy(rng):
     x = np.append(rng.uniform(-700, 700, 200), rng.normal(size=200))
-    np.testing.assert_allclose([compute_exp(each) for each in x], np.exp(x), 1e-13)
-    np.testing.assert_allclose([compute_log(each) for each in np.exp(x)], x, 1e-15, 1e-15)
+    np.testing.assert_allclose([compute_exp(value) for value in x], np.exp(x), 1e-13)
+    np.testing.assert_allclose([compute_log(value) for value in np.exp(x)], x, 1e-15, 1e-15)
 
 
 @pytest.mark.parametrize("size", [2, 3, 16, 37])
-def test_interpolation_equals_numpys(size, rng):
+def test_interpolation_matches_numpy(size, rng):
     nodes, values = np.sort(rng.normal(size=size)), rng.normal(size=size)
     x = np.concatenate([nodes, rng.normal(0, 2, 200), [-np.inf, np.inf]])
     assert_close(interpolate_linearly(x, nodes, values), np.interp(x, nodes, values), 1e-13)
@@ -40,9 +40,9 @@ def test_interpolation_equals_numpys(size, rng):
 
 def test_spline_sums_equal_products_of_dense_matrices(rng):
     basis, weights = SplineBasis.from_increments(DATA), rng.normal(size=len(DATA))
-    states = DATA.start, 2 * DATA.end  # some of the latter are beyond the knots
+    states = DATA.start, 2 * DATA.end  # some end states are beyond the knots
     start, end = map(basis.locate, states)
-    left, right = (build_spline_matrix(basis, each) for each in states)
+    left, right = (build_spline_matrix(basis, x) for x in states)
     coefficients = rng.normal(size=basis.size)
     assert_close(end.evaluate(coefficients), right @ coefficients, 1e-8)
     assert_close(end.sum_rows(weights), weights @ right, 1e-8)
@@ -63,7 +63,7 @@ def test_lagged_products_stay_within_runs_of_steps(rng):
         np.testing.assert_allclose(actual, expected)
 
 
-def test_smallest_eigenvalues_equal_lapacks(rng):
+def test_smallest_eigenvalues_match_lapack(rng):
     up, down = np.exp(rng.normal(size=(2, 30, 5)))
     diagonals, products = up + down, up[1:] * down[:-1]
     pairs = zip(diagonals.T, np.sqrt(products.T), strict=True)
@@ -73,10 +73,12 @@ def test_smallest_eigenvalues_equal_lapacks(rng):
 
 
 @pytest.mark.parametrize("period", [0.0, 4.0])
-def test_simulation_equals_platens_formula(period, rng):
+def test_simulation_matches_the_platen_scheme(period, rng):
     x, dt, shocks = np.linspace(-2, 2, 15), rng.uniform(0, 0.3, 40), rng.normal(size=(3, 40))
     curves = np.sin(np.pi * x), 1 + np.cos(np.pi * x) / 2
-    b, s = (lambda y, each=each: np.interp(y, x, each, period=period or None) for each in curves)
+    b, s = (
+        lambda y, curve=curve: np.interp(y, x, curve, period=period or None) for curve in curves
+    )
     expected = rng.normal(0, 2, 40)
     actual = expected.copy()
     advance_states(actual, dt, shocks, x, *curves, period)
@@ -106,7 +108,7 @@ def test_binned_steps_equal_histograms():
     steps = Support.from_increments(DATA).bin_steps(DATA.start, DATA.change, DATA.dt)
     edges = np.append(steps.edges, np.inf)  # NumPy's last bin is closed
     counts, changes = (
-        np.histogram(DATA.start, edges, weights=each)[0][:-1] for each in (None, DATA.change)
+        np.histogram(DATA.start, edges, weights=weights)[0][:-1] for weights in (None, DATA.change)
     )
     np.testing.assert_allclose(steps.fractions, counts / len(DATA))
     np.testing.assert_allclose(steps.rates, changes / (0.1 * counts))

@@ -30,11 +30,11 @@ class PoissonProblem(ScoringProblem):
     def __init__(self, **settings):
         vars(self).update(settings, iterates=[], trial_count=0)
 
-    def move_point(self, point, step):
+    def evaluate_step(self, point, step):
         self.trial_count += 1
         return evaluate_model(point.parameters + step)
 
-    def linearise(self, point, prior_variance):
+    def build_quadratic(self, point, prior_variance):
         self.iterates.append(point.parameters)
         means = np.exp(DESIGN @ point.parameters)
         information = self.information_factor * DESIGN.T * means @ DESIGN

@@ -35,15 +35,17 @@ def test_a_factored_kernel_is_a_sum_of_kronecker_products():
     first, second, columns = rng.random((3, 4, 5)), rng.random((3, 2, 6)), rng.random((30, 7))
     kernel, expected = CellKernel(first, second), sum(map(np.kron, first, second, strict=True))
     np.testing.assert_allclose(kernel.to_matrix(), expected)
-    for each in (kernel, CellKernel.from_matrix(expected)):
-        np.testing.assert_allclose(each @ columns, expected @ columns)
+    for variant in (kernel, CellKernel.from_matrix(expected)):
+        np.testing.assert_allclose(variant @ columns, expected @ columns)
 
 
 @pytest.mark.parametrize(("model", "min_ratio"), [("exp-ou", 15), ("cir", 5), ("two-regime", 5)])
 def test_likelihood_is_far_more_accurate_than_mellin(model, min_ratio):
     data = simulate_returns(model, 20_000)
-    own, mellin = (fit_volatility(data, 0.01, method=each) for each in ("likelihood", "mellin"))
-    assert compute_loss(own, model) < compute_loss(mellin, model) / min_ratio
+    likelihood, mellin = (
+        fit_volatility(data, 0.01, method=method) for method in ("likelihood", "mellin")
+    )
+    assert compute_loss(likelihood, model) < compute_loss(mellin, model) / min_ratio
 
 
 @pytest.mark.parametrize("method", ["likelihood", "mellin"])

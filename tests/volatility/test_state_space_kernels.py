@@ -32,25 +32,27 @@ def run_dense_recursions(model):
         model.markov_model.redraw_law.ravel(),
     )
     precision, tilt, power = model._step_constants
-    moves = np.arange(40) - np.arange(40)[:, None]
+    displacements = np.arange(40) - np.arange(40)[:, None]
     matrices = []
     for level, shocks in zip(
         LEVELS, model.markov_model.compute_shocks(LEVEL_VALUES[LEVELS, None]), strict=True
     ):
         slow = np.exp(
-            tilt * shocks[:, None] * moves - precision * moves**2 + power * model.log_mass
+            tilt * shocks[:, None] * displacements
+            - precision * displacements**2
+            + power * model.log_mass
         )
         matrix = np.kron(model.markov_model.fast_transition, slow / slow.sum(axis=1, keepdims=True))
         matrix += model.redraw_probability * (stationary - matrix)
         density = sum(model.emission_law.compute_densities(LEVEL_VALUES[level], variances))
         matrices.append((density if level else np.ones_like(density))[:, None] * matrix)
-    predicted, later = [stationary], [np.ones_like(stationary)]
+    predicted, backward = [stationary], [np.ones_like(stationary)]
     for matrix, reverse in zip(matrices, matrices[::-1], strict=True):
         predicted.append(predicted[-1] @ matrix)
-        later.insert(0, reverse @ later[0])
+        backward.insert(0, reverse @ backward[0])
     likelihood = predicted[-1].sum()
     filtered = np.array(predicted[:-1]) * np.sum(matrices, axis=2)
-    smoothed = np.array(predicted[:-1]) * later[:-1] / likelihood
+    smoothed = np.array(predicted[:-1]) * backward[:-1] / likelihood
     return np.log(likelihood), filtered / filtered.sum(axis=1, keepdims=True), smoothed
 
 
@@ -58,12 +60,12 @@ def run_dense_recursions(model):
 def test_scores_are_the_gradient_of_the_dense_likelihood(fast_variance):
     model = build_model(fast_variance)
     scores = compute_scores(LEVELS, model.build_score_tables(LEVEL_VALUES)).astype(float)
-    centre = run_dense_recursions(model)[0]
-    assert np.log(scores[:, index.VALUE]).sum() == pytest.approx(centre, abs=2e-3)
+    log_likelihood = run_dense_recursions(model)[0]
+    assert np.log(scores[:, index.VALUE]).sum() == pytest.approx(log_likelihood, abs=2e-3)
     lanes = [*range(1, 15), 29] if fast_variance else [index.MEAN, index.LEVERAGE, index.LINEAR]
     for lane in lanes:
         step = 1e-5 * (np.arange(index.PARAMETER_COUNT) == lane)
-        expected = (run_dense_recursions(model.move_parameters(step))[0] - centre) / 1e-5
+        expected = (run_dense_recursions(model.move_parameters(step))[0] - log_likelihood) / 1e-5
         assert scores[:, lane].sum() == pytest.approx(expected, rel=5e-3, abs=5e-3), lane
 
 

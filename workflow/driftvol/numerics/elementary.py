@@ -1,4 +1,4 @@
-"""exp and log for kernels. Unlike the C library's, they let a loop be vectorised."""
+"""exp and log for kernels. Unlike the C library's functions, they do not prevent vectorisation."""
 
 import math
 

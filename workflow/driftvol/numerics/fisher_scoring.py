@@ -42,11 +42,11 @@ class ScoringProblem[Point: Evaluated](ABC):
     secant_count = 0  # earlier steps that correct the information
 
     @abstractmethod
-    def move_point(self, point: Point, step: Array) -> Point:
+    def evaluate_step(self, point: Point, step: Array) -> Point:
         """Evaluate the model at the parameters of `point` plus `step`."""
 
     @abstractmethod
-    def linearise(self, point: Point, prior_variance: Array) -> QuadraticModel:
+    def build_quadratic(self, point: Point, prior_variance: Array) -> QuadraticModel:
         """Compute the gradient and the information at `point`."""
 
     def update_prior(self, quadratic: QuadraticModel, iteration: int) -> Array:
@@ -75,7 +75,7 @@ def maximise_posterior[Point: Evaluated](
 ) -> ScoringResult[Point]:
     """Iterate from `point` until convergence, a limit of `problem`, or a failed line search."""
     history: deque[tuple[Array, Array]] = deque(maxlen=problem.secant_count)
-    quadratic, evaluation_count = problem.linearise(point, prior_variance), 0
+    quadratic, evaluation_count = problem.build_quadratic(point, prior_variance), 0
     for iteration in range(problem.max_iteration_count):
         quadratic = replace(quadratic, prior_variance=problem.update_prior(quadratic, iteration))
         gradient, variance = quadratic.posterior_gradient, quadratic.prior_variance
@@ -92,14 +92,14 @@ def maximise_posterior[Point: Evaluated](
         for _ in range(
             min(problem.max_trial_count, problem.max_evaluation_count - evaluation_count)
         ):
-            trial, slope = problem.move_point(point, step), float(step @ gradient)
+            trial, slope = problem.evaluate_step(point, step), float(step @ gradient)
             evaluation_count += 1
             penalty = float(step @ ((quadratic.offset + step / 2) / variance))
             gain = trial.log_likelihood - point.log_likelihood - penalty
             if gain >= 0 or slope < problem.negligible_slope:
                 point = trial
                 break
-            # The maximum of the parabola through the two values and the slope; NaN gives the least.
+            # The maximum of the parabola through the two values and the slope; NaN gives `low`.
             low, high = problem.backtracking_limits
             step = step * min(high, max(low, slope / (2 * (slope - gain))))
         else:
@@ -113,7 +113,7 @@ def maximise_posterior[Point: Evaluated](
             or evaluation_count == problem.max_evaluation_count
         ):
             break
-        previous, quadratic = quadratic, problem.linearise(point, variance)
+        previous, quadratic = quadratic, problem.build_quadratic(point, variance)
         history.append((step, previous.gradient - quadratic.gradient))
     return ScoringResult(point, quadratic, step, converged)
 

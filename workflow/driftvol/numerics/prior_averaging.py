@@ -11,7 +11,7 @@ from driftvol.numerics.arrays import Array
 from driftvol.numerics.prior_evidence import PriorSpectrum
 
 # All chosen during development.
-SIGNAL_TO_NOISE_RATIOS = np.geomspace(0.3, 3e11, 31)  # of a prior's best-measured direction
+SIGNAL_TO_NOISE_RATIOS = np.geomspace(0.3, 3e11, 31)  # of a prior's largest eigenvalue
 NULL_PROBABILITY = 0.25  # prior probability that the fixed prior is the only one
 FEATURE_LOG_PENALTY = 3.0  # log prior odds against one more feature
 MAX_FEATURE_COUNT = 4
@@ -35,9 +35,10 @@ class AveragedPosterior:
     gain : ndarray, shape (p, n)
         The derivative of `mean` with respect to y, at fixed weights of the priors.
     prior_factor : ndarray, shape (p, k)
-        The factor of one Gaussian prior that stands for the mixture: the fixed prior, plus each
+        The factor of one Gaussian prior that approximates the mixture: the fixed prior, plus each
         other one at its typical amplitude, times its posterior probability.
     feature_count : int
+        The number of features that were added to the fixed prior.
     """
 
     mean: Array
@@ -80,14 +81,18 @@ class _PriorMixture:
         null_probability: float = NULL_PROBABILITY,
     ) -> None:
         self._design, self._response, self._fixed = design, response, fixed
-        left, singular, right = np.linalg.svd(design @ fixed, full_matrices=False)
+        left_vectors, singular, right_vectors = np.linalg.svd(design @ fixed, full_matrices=False)
         shrinkage = 1 / np.sqrt(1 + singular**2)
-        self._fixed_root = fixed @ right.T * shrinkage
-        self._fixed_gain = (self._fixed_root * singular * shrinkage) @ left.T
-        self._white_design = design - (left * (1 - shrinkage)) @ (left.T @ design)
-        self._white_response = response - (left * (1 - shrinkage)) @ (response @ left)
+        self._fixed_root = fixed @ right_vectors.T * shrinkage
+        self._fixed_gain = (self._fixed_root * singular * shrinkage) @ left_vectors.T
+        self._whitened_design = design - (left_vectors * (1 - shrinkage)) @ (
+            left_vectors.T @ design
+        )
+        self._whitened_response = response - (left_vectors * (1 - shrinkage)) @ (
+            response @ left_vectors
+        )
         self._families = [
-            _PriorFamily(prior, self._white_design, self._white_response) for prior in priors
+            _PriorFamily(prior, self._whitened_design, self._whitened_response) for prior in priors
         ]
         log_prior = np.log((1 - null_probability) * odds / (len(priors) * odds.sum()))
         self._log_weights = np.array([family.log_evidence + log_prior for family in self._families])
@@ -127,13 +132,13 @@ class _PriorMixture:
     def _test_features(self, features: Array) -> Iterator[tuple[Array, Array, Array]]:
         """Test each of f `features` against each prior, at k of its amplitudes.
 
-        Yields the log weights (k,) of those, and the features' scores and information (k, f).
+        Yields the log weights (k,) of the amplitudes, and the scores and information (k, f).
         """
-        whitened = self._white_design @ features
+        whitened = self._whitened_design @ features
         null_information = np.einsum("nf,nf->f", whitened, whitened)
         null_score, overlap = (
-            self._white_response @ whitened,
-            self._white_design.T @ whitened,
+            self._whitened_response @ whitened,
+            self._whitened_design.T @ whitened,
         )
         floor = RELATIVE_FLOOR * null_information + GLOBAL_FLOOR * null_information.max()
         floor += MIN_EIGENVALUE
@@ -176,9 +181,11 @@ class _PriorMixture:
             return None
         # Several candidates are kept, so that the covariance reflects the uncertain choice.
         count = min(MAX_CANDIDATE_COUNT, len(self._response) // MIN_ROWS_PER_CANDIDATE)
-        kept = np.argsort(odds)[-count:]
-        heights = np.abs(scores[kept]) / information[kept]
-        return features[:, kept] * heights * np.sqrt(odds[kept] / odds[kept].sum())
+        candidates = np.argsort(odds)[-count:]
+        heights = np.abs(scores[candidates]) / information[candidates]
+        return (
+            features[:, candidates] * heights * np.sqrt(odds[candidates] / odds[candidates].sum())
+        )
 
 
 def average_priors(

@@ -75,7 +75,7 @@ class QuadraticModel:
 class VariancePrior:
     """Ascending `candidates` for the prior variance that a group of parameters shares.
 
-    The first stands for zero, and has about `null_probability`. The others are equally likely.
+    The first represents zero, and has about `null_probability`. The others are equally likely.
     The methods take the log-likelihood `linear_term` @ b - b @ `information` @ b / 2, and hold the
     prior `variance` (p,) fixed outside `group`.
     """
@@ -87,14 +87,14 @@ class VariancePrior:
         self, information: Array, linear_term: Array, variance: Array, group: slice
     ) -> tuple[Array, Array]:
         """Compute each candidate's unnormalised log posterior, and its degrees of freedom."""
-        rest = np.ones(len(linear_term), dtype=bool)
-        rest[group] = False
-        coupling = information[rest, group]
-        rest_precision = information[np.ix_(rest, rest)] + np.diag(1 / variance[rest])
-        regression = np.linalg.solve(rest_precision, coupling).T
+        is_other = np.ones(len(linear_term), dtype=bool)
+        is_other[group] = False
+        coupling = information[is_other, group]
+        other_precision = information[np.ix_(is_other, is_other)] + np.diag(1 / variance[is_other])
+        regression = np.linalg.solve(other_precision, coupling).T
         spectrum = PriorSpectrum(
             information[group, group] - regression @ coupling,
-            linear_term[group] - regression @ linear_term[rest],
+            linear_term[group] - regression @ linear_term[is_other],
             MIN_GROUP_EIGENVALUE,
         )
         evidence = spectrum.compute_log_evidence(self.candidates)

@@ -93,15 +93,15 @@ def compute_squared_returns(series: ReturnSeries, correlation: float | None) -> 
     incomplete_count = len(series) - rows.shape[1]
     for name, row in zip(series.names, rows, strict=True):
         validate_returns(row, name)
-    values, signed, imputed = _impute_rows(rows)
+    values, signed, imputations = _impute_rows(rows)
     require_enough_returns(values.shape[1], "returns that are not zero")
     if len(rows) == 2 and correlation is None:
-        correlation = _estimate_imputed_correlation(values, signed, imputed)
+        correlation = _estimate_imputed_correlation(values, signed, imputations)
     squares = np.square(values, out=values)
     squares /= series.dt
     if not (np.isfinite(squares.max()) and squares.min() > 0):
         raise InputError("the squared increments overflow or underflow: rescale them")
-    rounding = tuple(each.added_variance / series.dt for each in imputed)
+    rounding = tuple(imputation.added_variance / series.dt for imputation in imputations)
 
     brownian = noise = 0.0
     if len(rows) == 2:
@@ -119,8 +119,10 @@ def compute_squared_returns(series: ReturnSeries, correlation: float | None) -> 
         correlation=brownian,
         noise_correlation=noise,
         rounding=rounding,
-        censored_below=tuple(each.censored_below**2 / series.dt for each in imputed),
-        zero_counts=tuple(each.zero_count for each in imputed),
+        censored_below=tuple(
+            imputation.censored_below**2 / series.dt for imputation in imputations
+        ),
+        zero_counts=tuple(imputation.zero_count for imputation in imputations),
         incomplete_count=incomplete_count,
         non_trading_count=rows.shape[1] - squares.shape[1],
     )
@@ -139,21 +141,26 @@ def _impute_rows(rows: Array) -> tuple[Array, Array, list[ImputedReturns]]:
     After stale prices, every series' returns are summed up to the next time at which all trade.
     The second array is `rows` at the remaining times.
     """
-    imputed = [impute_zeros(row, index) for index, row in enumerate(rows)]
-    values = np.array([each.values for each in imputed])
-    if any(each.zero_count for each in imputed) and (is_idle := find_missing_rows(values.T)).any():
-        if any(each.is_stale for each in imputed) and not is_idle.all():
-            values = merge_stale_returns(np.nan_to_num(values), ~is_idle)
-            return values, values, imputed
-        return values[:, ~is_idle], rows[:, ~is_idle], imputed
-    return values, rows, imputed
+    imputations = [impute_zeros(row, index) for index, row in enumerate(rows)]
+    values = np.array([imputation.values for imputation in imputations])
+    if (
+        any(imputation.zero_count for imputation in imputations)
+        and (is_non_trading := find_missing_rows(values.T)).any()
+    ):
+        if any(imputation.is_stale for imputation in imputations) and not is_non_trading.all():
+            values = merge_stale_returns(np.nan_to_num(values), ~is_non_trading)
+            return values, values, imputations
+        return values[:, ~is_non_trading], rows[:, ~is_non_trading], imputations
+    return values, rows, imputations
 
 
 def _estimate_imputed_correlation(
-    values: Array, rows: Array, imputed: list[ImputedReturns]
+    values: Array, rows: Array, imputations: list[ImputedReturns]
 ) -> float:
-    rounding = tuple(each.added_variance for each in imputed)
-    if values.shape[1] < LOCAL_VARIANCE_WINDOW or not any(each.any() for each in rounding):
+    rounding = tuple(imputation.added_variance for imputation in imputations)
+    if values.shape[1] < LOCAL_VARIANCE_WINDOW or not any(
+        variances.any() for variances in rounding
+    ):
         return float(np.sin(_estimate_sign_angle(*rows)))
     attenuation = _estimate_attenuation(values**2, rounding)
     return _invert_sign_angle(_estimate_sign_angle(*values), attenuation)
@@ -208,10 +215,10 @@ def _invert_sign_angle(angle: float, attenuation: Array) -> float:
 
 def _estimate_attenuation(squares: Array, rounding: tuple[Array, ...]) -> Array:
     """Estimate equally likely factors by which rounding errors attenuate the correlation."""
-    added = np.array([[np.median(each)] for each in rounding])
-    if not added.any():
+    added_variance = np.array([[np.median(variances)] for variances in rounding])
+    if not added_variance.any():
         return np.ones(1)
     window, count = LOCAL_VARIANCE_WINDOW, ATTENUATION_QUANTILE_COUNT
     local = squares[:, : squares.shape[1] // window * window].reshape(2, -1, window).mean(axis=2)
-    factors = np.sqrt(np.maximum(1 - added / local, MIN_SIGNAL_FRACTION).prod(axis=0))
+    factors = np.sqrt(np.maximum(1 - added_variance / local, MIN_SIGNAL_FRACTION).prod(axis=0))
     return np.quantile(factors, (np.arange(count) + 0.5) / count)

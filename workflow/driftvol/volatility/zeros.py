@@ -16,7 +16,7 @@ TICK_QUANTILE_COUNT = 5  # quantiles that represent a tick size that varies
 ZEROS_PER_WINDOW, MIN_WINDOW_LENGTH = 4, 32  # of the windows in which the tick size is estimated
 # In ticks: returns below the first are one tick, and a lattice has few in the second interval.
 MAX_SINGLE_TICK, GAP_CENTRE, GAP_RADIUS = 1.35, 1.6, 0.25
-MAX_SMALL_RATIO = 2.5  # in ticks: larger returns say nothing of rounding
+MAX_SMALL_RATIO = 2.5  # in ticks: larger returns are not used to detect rounding
 MIN_SINGLE_TICK_COUNT, MAX_GAP_RATIO = 20, 0.4
 MAX_FLAT_RATIO = 1.25  # of the counts in (0, t) and (t, 2t), for the density to count as flat
 MAX_CENSORED_PER_ZERO = 4  # non-zero returns below the censoring limit, per zero return
@@ -58,9 +58,9 @@ def find_zeros(returns: Array) -> Array:
     return np.abs(returns) <= ZERO_TOLERANCE * np.partition(sample, rank)[rank]
 
 
-def merge_stale_returns(returns: Array, is_fresh: Array) -> Array:
-    """Sum `returns`, shape (..., n), up to each fresh time, and scale each sum to one period."""
-    ends = np.flatnonzero(is_fresh) + 1
+def merge_stale_returns(returns: Array, is_trading: Array) -> Array:
+    """Sum `returns`, shape (..., n), up to each trading time, and scale each sum to one period."""
+    ends = np.flatnonzero(is_trading) + 1
     starts = np.append(0, ends[:-1])
     return np.add.reduceat(returns[..., : ends[-1]], starts, axis=-1) / np.sqrt(ends - starts)
 
@@ -135,7 +135,7 @@ def _has_excess_zeros(ratio: Array, zero_count: int, is_lattice: bool) -> bool:
     """Tell whether rounding cannot explain the zeros, from the small magnitudes in ticks."""
     single_count, below_count = np.count_nonzero(ratio < 1.5), len(ratio)
     # On a lattice, the counts of two ticks and one tick are extrapolated exponentially to zero.
-    # Otherwise zeros stand for (0, 1), which holds fewer returns than (1, 2.5).
+    # Otherwise zeros represent (0, 1), which holds fewer returns than (1, 2.5).
     limit = float(below_count)
     if is_lattice:
         limit = single_count / 2 * max(single_count / (below_count - single_count + 1), 1)

@@ -49,8 +49,8 @@ def advance_states(
 def find_smallest_eigenvalues(diagonals: Array, products: Array, bounds: Array) -> Array:
     """Find the smallest eigenvalue of k tridiagonal matrices, within [eps, 1] times `bounds` (k,).
 
-    `diagonals` has shape (m, k), and `products` (m - 1, k) are those of opposite entries. A matrix
-    less a shift has positive pivots if and only if the shift is below that eigenvalue.
+    `diagonals` has shape (m, k), and `products` (m - 1, k) are superdiagonal times subdiagonal.
+    The pivots of matrix - shift * I are positive if and only if shift is below that eigenvalue.
     """
     count, ratio = len(bounds), _EPSILON
     upper, shifts, pivots = bounds.copy(), np.empty(count), np.empty(count)

@@ -99,7 +99,7 @@ def compute_cross_product(left: Array, weights: Array, right: Array, size: int) 
 
 @compile_kernel
 def sum_cluster_products(position: Array, weights: Array, bounds: Array, size: int) -> Array:
-    """Sum u u', of shape (size, size), for the `sum_rows` u between each pair of `bounds`."""
+    """Sum u u' (size, size) over clusters, where u is `sum_rows` between consecutive `bounds`."""
     sums, total = np.zeros(size), np.zeros((size, size))
     for cluster in range(len(bounds) - 1):
         low, high = size, 0
@@ -118,7 +118,7 @@ def sum_cluster_products(position: Array, weights: Array, bounds: Array, size: i
 
 
 @compile_kernel
-def exponentiate(values: Array) -> Array:
+def exponentiate_in_place(values: Array) -> Array:
     """Replace `values` (n,) with their exponentials, and return them."""
     for index in range(len(values)):
         values[index] = compute_exp(values[index])
@@ -143,17 +143,20 @@ def sum_moments(position: Array, residual: Array, mask: Array, change: Array, si
 
 @compile_kernel
 def sum_lagged_products(residual: Array, follows: Array, lag_count: int) -> Array:
-    """Compute the `sums` of `Autocorrelation`, of shape (4, `lag_count`)."""
-    sums, is_linked = np.zeros((4, lag_count)), np.ones(len(residual), np.bool_)
+    """Compute the `sums` of `Autocorrelation`, of shape (4, `lag_count`).
+
+    `follows` (n,) is True where a step starts at the end of the previous one.
+    """
+    sums, is_contiguous = np.zeros((4, lag_count)), np.ones(len(residual), np.bool_)
     for lag in range(1, lag_count + 1):
-        later, is_next = residual[lag:], follows[lag:]
+        lagged, lagged_follows = residual[lag:], follows[lag:]
         products = squared_products = squares = count = 0.0
-        for index in range(len(later)):
-            is_linked[index] &= is_next[index]
-            weight = 1.0 if is_linked[index] else 0.0
-            product = later[index] * residual[index] * weight
+        for index in range(len(lagged)):
+            is_contiguous[index] &= lagged_follows[index]
+            weight = 1.0 if is_contiguous[index] else 0.0
+            product = lagged[index] * residual[index] * weight
             products, squared_products = products + product, squared_products + product * product
-            squares += (later[index] * later[index] + residual[index] * residual[index]) * weight
+            squares += (lagged[index] * lagged[index] + residual[index] * residual[index]) * weight
             count += weight
         for row, total in enumerate((products, squared_products, squares / 2, count)):
             sums[row, lag - 1] = total

@@ -148,7 +148,7 @@ class EquationTerms:
     def _untruncated_variance(self) -> Array:
         assert self.state.log_variance is not None
         log_variance = self.variance_states.evaluate(self.state.log_variance.coefficients)
-        return compiled.exponentiate(log_variance) * self.duration
+        return compiled.exponentiate_in_place(log_variance) * self.duration
 
     @cached_property
     def variance(self) -> Array:

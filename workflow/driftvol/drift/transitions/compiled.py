@@ -8,7 +8,7 @@ from driftvol.numerics.compilation import compile_kernel
 
 @compile_kernel
 def _split_position(position: float, size: int) -> tuple[np.uint64, np.uint64, float]:
-    """Return the cells below and above `position`, of `size` in a ring, and the latter's weight."""
+    """Return the lower and upper cell of `position`, modulo `size`, and the upper one's weight."""
     lower = min(max(int(position), 0), size - 1)
     return np.uint64(lower), np.uint64(lower + 1 if lower + 1 < size else 0), position - lower
 
@@ -18,20 +18,20 @@ def count_steps(start: Array, end: Array, classes: Array, class_count: int, size
     """Count steps by class, start and end, sharing each position between its two nearest cells."""
     counts = np.zeros((class_count, size, size))
     for index in range(len(start)):
-        row, next_row, down = _split_position(start[index], size)
-        column, next_column, right = _split_position(end[index], size)
-        counts[classes[index], row, column] += (1 - down) * (1 - right)
-        counts[classes[index], row, next_column] += (1 - down) * right
-        counts[classes[index], next_row, column] += down * (1 - right)
-        counts[classes[index], next_row, next_column] += down * right
+        row, next_row, row_weight = _split_position(start[index], size)
+        column, next_column, column_weight = _split_position(end[index], size)
+        counts[classes[index], row, column] += (1 - row_weight) * (1 - column_weight)
+        counts[classes[index], row, next_column] += (1 - row_weight) * column_weight
+        counts[classes[index], next_row, column] += row_weight * (1 - column_weight)
+        counts[classes[index], next_row, next_column] += row_weight * column_weight
     return counts
 
 
 @compile_kernel
 def sum_offsets(position: Array, size: int) -> Array:
-    """Sum each cell's share of the positions times their distance from it, in cells.
+    """Sum the interpolation weights of each cell times powers of the distance to `position`.
 
-    The axes are the distance's power (1 or 2), the side (below or above), and the cell.
+    The shape is (2, 2, size): the power (1 or 2), the side (below or above), and the cell.
     """
     sums = np.zeros((2, 2, size))
     for index in range(len(position)):

@@ -66,20 +66,20 @@ def choose_blocking(pilots: list[Pilot], return_count: int, size: int | None) ->
     -------
     Blocking
     """
-    white = _estimate_white_noise_fraction(pilots)
+    white_fraction = _estimate_white_noise_fraction(pilots)
     variance = np.array([pilot.variance for pilot in pilots])
 
     def compute_persistent_fraction(size: int) -> Array:
         fractions = [pilot.persistence.compute_within_fraction(size) for pilot in pilots]
-        return (1 - white) * np.array(fractions)
+        return (1 - white_fraction) * np.array(fractions)
 
     def compute_within_fraction(size: int) -> Array:
-        return compute_persistent_fraction(size) + white * (1 - 1 / size)
+        return compute_persistent_fraction(size) + white_fraction * (1 - 1 / size)
 
     if size is None:
         factor = min((REFERENCE_SIZE / return_count) ** LIMIT_EXPONENT, MAX_LIMIT_FACTOR)
         limit = factor * min(MAX_WITHIN_FRACTION, MAX_WITHIN_VARIANCE / variance.mean())
-        is_persistent = white <= factor * MAX_WHITE_NOISE_FRACTION
+        is_persistent = white_fraction <= factor * MAX_WHITE_NOISE_FRACTION
         max_size = return_count / MIN_BLOCK_COUNT if is_persistent else 1
         sizes = (m for m in CANDIDATE_SIZES if m <= max_size)
         size = max((m for m in sizes if compute_persistent_fraction(m).mean() <= limit), default=1)
@@ -89,9 +89,9 @@ def choose_blocking(pilots: list[Pilot], return_count: int, size: int | None) ->
 
     time = float(np.mean([pilot.persistence.autocorrelation_time for pilot in pilots]))
     signal = np.mean(variance / (variance + zeta(2, degrees / 2)))
-    dependence = 1 + SHAPE_TIME_RATIO * (1 - white) * signal**3 * max(time / size - 1, 0)
+    dependence = 1 + SHAPE_TIME_RATIO * (1 - white_fraction) * signal**3 * max(time / size - 1, 0)
     weight = float(1 / (size * dependence))
-    return Blocking(size, float(degrees), within, weight, 1 + (1 - white) * (time - 1))
+    return Blocking(size, float(degrees), within, weight, 1 + (1 - white_fraction) * (time - 1))
 
 
 def estimate_within_correlation(

@@ -81,13 +81,13 @@ def compute_block_kernel(
     """Compute `compute_cell_kernel` with a correlation that rounding attenuates where V is low."""
     correlation = min(abs(returns.correlation), MAX_CORRELATION)
     signal_fractions = [
-        expit(axis - np.log(np.median(added) + 1e-300))
-        for axis, added in zip(axes, returns.rounding, strict=True)
+        expit(axis - np.log(np.median(rounding_variance) + 1e-300))
+        for axis, rounding_variance in zip(axes, returns.rounding, strict=True)
     ]
-    squared = correlation**2 * reduce(np.multiply.outer, signal_fractions).ravel()
-    level_count = 1 + int(np.ptp(squared) / LEVEL_SPACING + LEVEL_ROUNDING)
-    levels = np.linspace(squared.max(), squared.min(), level_count)
-    weights = (np.interp(-squared, -levels, unit) for unit in np.eye(level_count))
+    squared_correlation = correlation**2 * reduce(np.multiply.outer, signal_fractions).ravel()
+    level_count = 1 + int(np.ptp(squared_correlation) / LEVEL_SPACING + LEVEL_ROUNDING)
+    levels = np.linspace(squared_correlation.max(), squared_correlation.min(), level_count)
+    weights = (np.interp(-squared_correlation, -levels, unit) for unit in np.eye(level_count))
     kernels = [compute_cell_kernel(bins, axes, returns.rounding, degrees, r) for r in levels**0.5]
     if level_count == 1 and kernels[0].is_cheaper_than_matrix:
         return kernels[0]
@@ -123,12 +123,14 @@ def compute_cell_kernel(
     -------
     CellKernel
     """
-    shape, squared = degrees / 2, correlation**2
-    weights = _compute_negative_binomial(shape, squared)
-    rate = shape / (1 - squared)
+    shape, squared_correlation = degrees / 2, correlation**2
+    weights = _compute_negative_binomial(shape, squared_correlation)
+    rate = shape / (1 - squared_correlation)
     factors = [
-        _compute_gamma_probabilities(each.edges, axis, added, shape, len(weights), rate)
-        for each, axis, added in zip(bins, axes, rounding, strict=True)
+        _compute_gamma_probabilities(
+            binning.edges, axis, rounding_variance, shape, len(weights), rate
+        )
+        for binning, axis, rounding_variance in zip(bins, axes, rounding, strict=True)
     ]
     if len(factors) == 1:
         return CellKernel.from_matrix(factors[0][0])
@@ -149,8 +151,8 @@ def _compute_gamma_probabilities(
     """Compute bin probabilities (term, bin, node) of gamma laws with shapes shape + term."""
     shapes = shape + np.arange(term_count - 1)[:, None, None]
     cdf = np.zeros((term_count, len(edges), len(axis)))
-    for added in rounding:
-        log_x = np.log(rate) + edges[:, None] - np.log(np.exp(axis) + added)
+    for rounding_variance in rounding:
+        log_x = np.log(rate) + edges[:, None] - np.log(np.exp(axis) + rounding_variance)
         x = np.exp(log_x)
         # P(a + 1, x) = P(a, x) - x^a exp(-x) / Gamma(a + 1) saves a gammainc call for each term.
         decrements = np.exp(np.maximum(shapes * log_x - x - gammaln(shapes + 1), MIN_LOG_TERM))

@@ -7,7 +7,7 @@ import numpy as np
 
 from driftvol.numerics.arrays import Array
 
-# Two small matrix products cost about as much as one large one with so many times their operations.
+# The time per operation of the two small matrix products, relative to that of the large one.
 # Chosen during development.
 FACTORED_COST_FACTOR = 2
 

@@ -84,10 +84,10 @@ class _CellProblem(ScoringProblem[CellModel]):
         log_likelihood = float(self.counts @ np.log(probabilities))
         return CellModel(coefficients, mass, probabilities, log_likelihood)
 
-    def move_point(self, point: CellModel, step: Array) -> CellModel:
+    def evaluate_step(self, point: CellModel, step: Array) -> CellModel:
         return self.evaluate_model(point.coefficients + step)
 
-    def linearise(self, point: CellModel, prior_variance: Array) -> QuadraticModel:
+    def build_quadratic(self, point: CellModel, prior_variance: Array) -> QuadraticModel:
         self.scores = compute_cell_scores(self.kernel, point, self.features)
         # Weights above the expected counts shorten the step where the observed counts exceed them.
         expected = self.counts.sum() * point.probabilities

@@ -1,4 +1,4 @@
-"""Compiled loops that build the Markov chain of log V and work on its laws."""
+"""Compiled loops that build the Markov chain of log V and compute its stationary and joint laws."""
 
 import numpy as np
 
@@ -40,36 +40,43 @@ def build_transition(tilts: Array, precision: float, weights: Array, half_width:
 
 @compile_kernel
 def reverse_transition(transition: Array) -> Array:
-    """Index a banded transition by level, target and source - target + half width."""
+    """Index a banded transition by level, target and source - target + half_width."""
     level_count, node_count, width = transition.shape
-    half = width // 2
+    half_width = width // 2
     incoming = np.zeros(transition.shape, np.float32)
     for level in range(level_count):
         for target in range(node_count):
-            for source in range(max(target - half, 0), min(target + half + 1, node_count)):
-                probability = transition[level, source, target - source + half]
-                incoming[level, target, source - target + half] = probability
+            for source in range(
+                max(target - half_width, 0), min(target + half_width + 1, node_count)
+            ):
+                probability = transition[level, source, target - source + half_width]
+                incoming[level, target, source - target + half_width] = probability
     return incoming
 
 
 @compile_kernel
 def average_transition(transition: Array, level_weights: Array) -> Array:
-    """The dense matrix (nodes, nodes) of the weighted mean over levels of a banded transition."""
+    """Average a banded `transition` with `level_weights`, giving a dense matrix (nodes, nodes)."""
     level_count, node_count, width = transition.shape
-    half = width // 2
+    half_width = width // 2
     matrix = np.zeros((node_count, node_count))
     for level in range(level_count):
         for source in range(node_count):
-            for target in range(max(source - half, 0), min(source + half + 1, node_count)):
+            for target in range(
+                max(source - half_width, 0), min(source + half_width + 1, node_count)
+            ):
                 matrix[source, target] += (
-                    level_weights[level] * transition[level, source, target - source + half]
+                    level_weights[level] * transition[level, source, target - source + half_width]
                 )
     return matrix
 
 
 @compile_kernel
 def solve_stationary_law(matrix: Array) -> Array:
-    """By the elimination of Grassmann, Taksar and Heyman, which keeps tiny masses accurate."""
+    """Solve mass @ `matrix` = mass, for a stochastic `matrix` (nodes, nodes).
+
+    The elimination of Grassmann, Taksar and Heyman keeps small masses accurate.
+    """
     reduced, node_count = matrix.copy(), len(matrix)
     for last in range(node_count - 1, 0, -1):
         outflow = 0.0

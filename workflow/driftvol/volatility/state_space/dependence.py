@@ -31,9 +31,9 @@ SINES = SineBasis.from_length(10.0, count=14, corner_frequency=0.5)
 PRODUCT_SINE_COUNT, DIRECTION_COUNT = 9, 8
 BILINEAR_VARIANCE = 4.0  # the prior variance of the coefficient of z1 * z2
 REWEIGHTING_COUNT = 2
-DEPENDENCE_ODDS = 3.0  # the prior odds that that coefficient is not zero
+DEPENDENCE_ODDS = 3.0  # the prior odds that the coefficient of z1 * z2 is not zero
 INITIAL_SINE_VARIANCE = 0.01
-ROUGHNESS_FACTOR = 2.0  # errors are those under this multiple of the sines' prior variance
+ROUGHNESS_FACTOR = 2.0  # errors are computed under this multiple of the sines' prior variance
 # The weight of a pair is WEIGHT_FACTOR times the ratio of the information to the long-run variance
 # of the scores, in the CALIBRATION_COUNT best determined directions.
 WEIGHT_FACTOR, CALIBRATION_COUNT, MAX_WEIGHT = 0.5, 8, 0.5
@@ -76,10 +76,10 @@ class Messages:
 
         def locate_chunk(chunk: slice) -> Array:
             totals = np.zeros((2, len(mass), len(mass)))
-            earlier = smoother.predict_laws(chunk)[:-1]
-            cells[0, chunk] = accumulate_cells(earlier, np.ones_like(stationary), totals[0])
-            later = smoother.compute_later_likelihood(chunk)
-            cells[1, chunk] = accumulate_cells(later, stationary, totals[1])
+            forward = smoother.predict_laws(chunk)[:-1]
+            cells[0, chunk] = accumulate_cells(forward, np.ones_like(stationary), totals[0])
+            backward = smoother.compute_later_likelihood(chunk)
+            cells[1, chunk] = accumulate_cells(backward, stationary, totals[1])
             return totals
 
         totals = reduce(np.add, smoother.map_chunks(locate_chunk, "Pairing"))
@@ -151,10 +151,10 @@ class PairLikelihood:
         self.time_count = int(is_shared.sum())
         bounds = compute_batch_bounds(self.time_count)
         parts = []
-        for side, (one, other) in enumerate(self.kernels):
-            size = len(one) * len(other)
+        for side, (first_kernel, second_kernel) in enumerate(self.kernels):
+            size = len(first_kernel) * len(second_kernel)
             cells = np.repeat(size * np.arange(len(bounds) - 1), np.diff(bounds))
-            cells += first.cells[side, is_shared].astype(np.int16) * len(other)
+            cells += first.cells[side, is_shared].astype(np.int16) * len(second_kernel)
             cells += second.cells[1 - side, is_shared]
             parts.append(np.bincount(cells, minlength=size * (len(bounds) - 1)).reshape(-1, size))
         self.batch_counts = np.hstack(parts).astype(float)
@@ -210,12 +210,12 @@ class PairLikelihood:
         return copula, max(float(sandwich), 1 / precision)
 
     def fit_flexible(self, bilinear: Copula, variance: float) -> tuple[Copula, Array]:
-        """Add sines along one ridge, as regimes need, and products of sines.
+        """Add sines along one ridge direction, which model regimes, and products of sines.
 
         Parameters
         ----------
         bilinear, variance
-            What `fit_bilinear` returns.
+            The results of `fit_bilinear`.
 
         Returns
         -------
@@ -252,16 +252,16 @@ class PairLikelihood:
         )
 
     def _apply_kernels(self, mass: Array) -> Array:
-        parts = [one @ mass @ other.T for one, other in self.kernels]
+        parts = [first @ mass @ second.T for first, second in self.kernels]
         return np.concatenate([part.reshape(*mass.shape[:-2], -1) for part in parts], axis=-1)
 
     def _build_product_features(self) -> Array:
-        one, other = (
+        first, second = (
             SINES.evaluate_from_centre(messages.standardised).T
             for messages in (self.first, self.second)
         )
         rows, columns, amplitudes = SINES.select_products(PRODUCT_SINE_COUNT)
-        return one[rows, :, None] * other[columns, None] * amplitudes[:, None, None]
+        return first[rows, :, None] * second[columns, None] * amplitudes[:, None, None]
 
     def _build_ridge_features(self, bilinear: Copula, angle: float) -> Array:
         """Build sines of a projection with unit variance, at `angle` in whitened coordinates."""
@@ -308,13 +308,13 @@ class _CopulaProblem(ScoringProblem[Copula]):
         total = self.weight * self.likelihood.counts @ np.log(copula.probabilities)
         return replace(copula, log_likelihood=float(total))
 
-    def move_point(self, point: Copula, step: Array) -> Copula:
+    def evaluate_step(self, point: Copula, step: Array) -> Copula:
         moved = self.likelihood.create_copula(
             point.features, point.coefficients + step, point.prior_variance
         )
         return self.add_log_likelihood(moved)
 
-    def linearise(self, point: Copula, prior_variance: Array) -> QuadraticModel:
+    def build_quadratic(self, point: Copula, prior_variance: Array) -> QuadraticModel:
         scores, information = self.likelihood.compute_scores(point, point.features)
         gradient = self.weight * self.likelihood.counts @ scores
         return QuadraticModel(

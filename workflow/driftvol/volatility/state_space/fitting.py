@@ -8,7 +8,7 @@ from driftvol.numerics.arrays import Array
 from driftvol.volatility.persistence import fit_persistence
 from driftvol.volatility.state_space import parameters as index
 from driftvol.volatility.state_space.grid import BLOCK_SIZE, Grid
-from driftvol.volatility.state_space.likelihood import Sample
+from driftvol.volatility.state_space.likelihood import SegmentSample
 from driftvol.volatility.state_space.model import Model
 from driftvol.volatility.state_space.observations import Observations
 from driftvol.volatility.state_space.optimiser import ParameterPosterior, find_mode
@@ -23,13 +23,13 @@ from driftvol.volatility.state_space.priors import (
 from driftvol.volatility.state_space.ranges import RangeLaw
 
 # All chosen during development.
-# A long series is fitted on ever larger samples: a count and a length of evenly spaced segments.
-# The second decides on the fast component. The last two are an eighth of the series and all of it.
+# A long series is fitted on samples of increasing size: (count, length) of evenly spaced segments.
+# The fast component is tested on the second. The last two are 1/8 of the series and all of it.
 FIRST_SEGMENTS, SECOND_SEGMENTS, THIRD_SEGMENT_COUNT, GROWTH_FACTOR = (16, 2048), (64, 4096), 64, 8
 # A Newton step ends the fit of a later sample, unchecked, if it predicts a gain below this multiple
 # of the steps beyond the second sample. From that sample's mode, twice as much is expected.
 UNCHECKED_GAIN = 2e-5
-WINSOR_LEVEL = 0.995  # of the squares in the pilot, so that a bad price is not persistence
+WINSOR_LEVEL = 0.995  # of the pilot's squares, so that a bad price does not bias the persistence
 INITIAL_TAIL, INITIAL_LOG_JUMP_PROBABILITY, INITIAL_REDRAW_COUNT = 0.05, -7.0, 0.6
 INITIAL_FAST_VARIANCE = 0.01
 # Of the score test that adds the fast component, and of that test on the first of several samples.
@@ -39,38 +39,38 @@ MIXING_LOG_REDRAW_PROBABILITY = -1e-4  # the score kernel divides by 1 - probabi
 
 
 def fit_observations(observations: Observations) -> ParameterPosterior:
-    """Find the posterior mode. Without persistence, V is drawn anew for each return."""
-    whole = Sample.from_observations(observations)
-    first, second = (whole.select_segments(*shape) for shape in (FIRST_SEGMENTS, SECOND_SEGMENTS))
+    """Find the posterior mode. Without persistence, V is independent between returns."""
+    full = SegmentSample.from_observations(observations)
+    first, second = (full.select_segments(*shape) for shape in (FIRST_SEGMENTS, SECOND_SEGMENTS))
     model, free, prior_mean = _initialise_model(observations, np.concatenate(second.segments))
     start = ParameterPosterior(first.evaluate_model(model), free, prior_mean, PRIOR_DEVIATION**2)
-    posterior = _include_ranges(find_mode(first.evaluate_model, start), first)
-    unchecked_gain = UNCHECKED_GAIN * (whole.step_count - second.step_count)
+    posterior = _update_range_law(find_mode(first.evaluate_model, start), first)
+    unchecked_gain = UNCHECKED_GAIN * (full.step_count - second.step_count)
     if first is not second:
-        posterior = _include_fast_component(posterior, first, MIN_EARLY_FAST_Z_SCORE)
-        posterior = _enlarge_sample(posterior, second, unchecked_gain)
-    posterior = _include_fast_component(posterior, second, MIN_FAST_Z_SCORE)
+        posterior = _add_fast_component(posterior, first, MIN_EARLY_FAST_Z_SCORE)
+        posterior = _refit_on_sample(posterior, second, unchecked_gain)
+    posterior = _add_fast_component(posterior, second, MIN_FAST_Z_SCORE)
     for _ in range(RANGE_ROUND_COUNT):
-        posterior = _include_ranges(posterior, second)
-    third = whole.select_segments(
-        THIRD_SEGMENT_COUNT, whole.step_count // (GROWTH_FACTOR * THIRD_SEGMENT_COUNT)
+        posterior = _update_range_law(posterior, second)
+    third = full.select_segments(
+        THIRD_SEGMENT_COUNT, full.step_count // (GROWTH_FACTOR * THIRD_SEGMENT_COUNT)
     )
     if third.step_count > 2 * second.step_count:
-        posterior = _enlarge_sample(posterior, third, unchecked_gain)
-    return posterior if second is whole else _enlarge_sample(posterior, whole, unchecked_gain)
+        posterior = _refit_on_sample(posterior, third, unchecked_gain)
+    return posterior if second is full else _refit_on_sample(posterior, full, unchecked_gain)
 
 
-def _enlarge_sample(
-    posterior: ParameterPosterior, sample: Sample, unchecked_gain: float
+def _refit_on_sample(
+    posterior: ParameterPosterior, sample: SegmentSample, unchecked_gain: float
 ) -> ParameterPosterior:
-    """Move from the mode of a smaller sample to that of `sample`."""
+    """Find the mode for `sample`, starting from the `posterior` of a smaller sample."""
     start = replace(posterior, evaluation=sample.evaluate_model(posterior.evaluation.model))
     start = replace(start, prior_variance=update_prior_variance(start.quadratic, start.free))
     return find_mode(sample.evaluate_model, start, unchecked_gain)
 
 
-def _include_fast_component(
-    posterior: ParameterPosterior, sample: Sample, min_z_score: float
+def _add_fast_component(
+    posterior: ParameterPosterior, sample: SegmentSample, min_z_score: float
 ) -> ParameterPosterior:
     """Add the fast component to a persistent model if its score test passes, and fit again."""
     model = posterior.evaluation.model
@@ -85,7 +85,7 @@ def _include_fast_component(
     return find_mode(sample.evaluate_model, candidate)
 
 
-def _include_ranges(posterior: ParameterPosterior, sample: Sample) -> ParameterPosterior:
+def _update_range_law(posterior: ParameterPosterior, sample: SegmentSample) -> ParameterPosterior:
     """Update the law of the high-low ranges by an EM step, if there are any, and fit again."""
     model, data = posterior.evaluation.model, sample.observations
     values, ranges = data.level_values, data.level_ranges
@@ -102,7 +102,7 @@ def _initialise_model(observations: Observations, levels: Array) -> tuple[Model,
     squares = observations.squared_level_values[levels[levels > 0]]
     persistence = fit_persistence(np.minimum(squares, np.quantile(squares, WINSOR_LEVEL)))
     prior_mean = PRIOR_MEAN.copy()
-    # The prior mean is a return of zero, unless the centre is plainly elsewhere.
+    # The prior mean is a return of zero, clipped to half a scale from the centre.
     prior_mean[index.MEAN] = np.clip(-observations.centre / observations.scale, -0.5, 0.5)
     parameters = np.clip(PRIOR_MEAN, LOWER_BOUNDS, UPPER_BOUNDS)
     parameters[index.FAST_VARIANCE] = 0

@@ -27,32 +27,34 @@ from driftvol.volatility.state_space.smoothing_kernels import (
 )
 
 # All chosen during development.
-CHUNK_SIZE = 1 << 16  # the filter restarts from the stationary law after so many steps
-PILOT_WEIGHT = 1.0  # draws from the pilot law that count as data, so no mass gathers far from it
-# Blocks are long beside the filter's memory, and give the information to about 1 / sqrt(count).
+CHUNK_SIZE = 1 << 16  # the filter restarts from the stationary law after this number of steps
+PILOT_WEIGHT = 1.0  # pseudo-observations from the pilot law, which penalise mass far from it
+# Blocks are longer than the filter's memory. The information's relative error is 1 / sqrt(count).
 MIN_BLOCK_LENGTH, BLOCK_COUNT = 512, 1024
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
-    """`segments` of the levels of `observations`. The filter starts anew in each."""
+class SegmentSample:
+    """`segments` of the levels of `observations`. The filter restarts in each segment."""
 
     observations: Observations
     segments: list[Array]
 
     @classmethod
     def from_observations(cls, observations: Observations) -> Self:
-        """Take every step."""
+        """Split the whole series into segments of CHUNK_SIZE steps."""
         levels = observations.levels
         return cls(observations, np.split(levels, range(CHUNK_SIZE, len(levels), CHUNK_SIZE)))
 
-    def select_segments(self, count: int, length: int) -> Sample:
+    def select_segments(self, count: int, length: int) -> SegmentSample:
         """Select evenly spaced segments of the series, unless they would be half of it or more."""
         levels = self.observations.levels
         if len(levels) <= 2 * count * length:
             return self
         starts = np.linspace(0, len(levels) - length, count).astype(int)
-        return Sample(self.observations, [levels[start : start + length] for start in starts])
+        return SegmentSample(
+            self.observations, [levels[start : start + length] for start in starts]
+        )
 
     @property
     def step_count(self) -> int:
@@ -98,7 +100,7 @@ class Sample:
 
 
 def score_returns(levels: Array, tables: ScoreTables) -> tuple[float, Array]:
-    """Compute the log-likelihood, and the score of each return in the lanes of its row."""
+    """Compute the log-likelihood, and the score of each return, shape (n, LANE_COUNT)."""
     scores = compute_scores(levels, tables)
     return np.log(scores[:, index.VALUE], dtype=float).sum(), scores
 

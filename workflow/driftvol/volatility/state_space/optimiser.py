@@ -74,10 +74,10 @@ class _ParameterProblem(ScoringProblem[Evaluation]):
     max_iteration_count = max_trial_count = max_evaluation_count = 80
     backtracking_limits, negligible_slope, secant_count = (0.1, 0.5), CONVERGENCE_TOLERANCE / 4, 4
 
-    def move_point(self, point: Evaluation, step: Array) -> Evaluation:
+    def evaluate_step(self, point: Evaluation, step: Array) -> Evaluation:
         return self.evaluate(point.model.move_parameters(step))
 
-    def linearise(self, point: Evaluation, prior_variance: Array) -> QuadraticModel:
+    def build_quadratic(self, point: Evaluation, prior_variance: Array) -> QuadraticModel:
         return replace(self.start, evaluation=point, prior_variance=prior_variance).quadratic
 
     def update_prior(self, quadratic: QuadraticModel, iteration: int) -> Array:

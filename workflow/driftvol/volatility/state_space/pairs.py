@@ -37,8 +37,8 @@ def combine_series(
     brownian = np.eye(count)
     correlations = np.where(np.eye(count), 1, np.array([0.0, -1, 1])[:, None, None])
     messages = [
-        Messages.from_result(each) if count > 1 and each.model.is_persistent else None
-        for each in series
+        Messages.from_result(result) if count > 1 and result.model.is_persistent else None
+        for result in series
     ]
     indices = list(combinations(range(count), 2))
     for chunk in track_chunks(len(indices), 1, "Correlating"):
@@ -68,7 +68,7 @@ def combine_series(
         elif count == 2:
             joint = _fit_mixing_law(pair, dataset, brownian[row, column])
         if joint is not None:
-            # The limits hold both around the normal copula's estimate and around this one.
+            # The interval covers those of both the normal and the flexible copula.
             shift = joint.law.correlation - interval[0]
             interval[:] = np.clip(interval + np.array([shift, min(shift, 0), max(shift, 0)]), -1, 1)
         brownian[column, row], correlations[:, column, row] = brownian[row, column], interval
@@ -88,10 +88,12 @@ def combine_series(
 
 
 def _fit_mixing_law(pair: Pair, dataset: ReturnSeries, correlation: float) -> Joint:
-    """Take the dependence from simultaneous returns if neither V persists, and else none."""
-    axes = tuple(each.marginal.law.axes[0] for each in pair)
+    """Fit the dependence to simultaneous returns if neither V persists; else assume none."""
+    axes = tuple(result.marginal.law.axes[0] for result in pair)
     kernel = np.ones([len(axis) for axis in axes])
-    if abs(correlation) <= MAX_CORRELATION and not any(each.model.is_persistent for each in pair):
+    if abs(correlation) <= MAX_CORRELATION and not any(
+        result.model.is_persistent for result in pair
+    ):
         law = LikelihoodEstimator(correlation, block=1).fit(dataset).law
         # Beyond the range of that law, the dependence is the one at its edge.
         limits = np.transpose([axis[[1, -2]] for axis in law.axes])

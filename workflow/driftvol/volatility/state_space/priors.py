@@ -12,8 +12,8 @@ from driftvol.numerics.prior_evidence import (
 from driftvol.volatility.state_space import parameters as index
 
 # By parameter: the mean and deviation of its normal prior, its two bounds, and its largest step.
-# All were chosen during development, to be wide beside what daily returns show. The fit
-# sets the prior means of MEAN and LOG_STEP_VARIANCE from the data's scale.
+# All were chosen during development, to be wide relative to estimates from daily returns.
+# The fit sets the prior means of MEAN and LOG_STEP_VARIANCE from the data's scale.
 _PRIORS = {
     index.MEAN: (0.0, 0.1, -10.0, 10.0, 0.5),
     index.SKEW: (0.0, 0.1, -0.6, 0.6, 0.2),

@@ -32,10 +32,10 @@ class ScoreTables(NamedTuple):
     emission : ndarray, shape (levels, fast states, nodes)
     emission_terms : ndarray, shape (levels, fast states, nodes, SHORT_LANE_COUNT)
     incoming : ndarray, shape (levels, nodes, taps)
-        As `reverse_transition` gives it.
+        The result of `reverse_transition`.
     source_terms : ndarray, shape (levels, nodes, LANE_COUNT)
     target_terms : ndarray, shape (nodes, 3, LANE_COUNT)
-        Both as `compute_source_terms` describes them.
+        See `compute_source_terms`.
     stationary : ndarray, shape (nodes, LANE_COUNT)
     redraw : ndarray, shape (LANE_COUNT,)
         The slow component's mass and the redraw probability, as dual numbers.
@@ -56,14 +56,14 @@ class ScoreTables(NamedTuple):
 
 @compile_ordered_kernel
 def compute_source_terms(transition: Array, shocks: Array, target_terms: Array) -> Array:
-    """The part of the derivative of log P(target | source, level) that is free of the target.
+    """Compute the terms of the derivative of log P(target | source, level) without the target.
 
     The derivative is target_terms[target] @ (1, shock, source) less its mean over targets. This
     returns minus that mean, shape (levels, nodes, LANE_COUNT), with the shock and the centred
     source index in their lanes.
     """
     level_count, node_count, width = transition.shape
-    half = width // 2
+    half_width = width // 2
     lanes = range(target_terms.shape[2])
     terms = np.zeros((level_count, node_count, LANE_COUNT), np.float32)
     # The last two terms are proportional to the centred target index, which is 1 at this node.
@@ -71,8 +71,10 @@ def compute_source_terms(transition: Array, shocks: Array, target_terms: Array) 
     for level in range(level_count):
         for source in range(node_count):
             row, mean_target = terms[level, source], 0.0
-            for target in range(max(source - half, 0), min(source + half + 1, node_count)):
-                probability = transition[level, source, target - source + half]
+            for target in range(
+                max(source - half_width, 0), min(source + half_width + 1, node_count)
+            ):
+                probability = transition[level, source, target - source + half_width]
                 mean_target += np.float64(probability) * (target - node_count // 2)
                 for lane in lanes:
                     row[lane] += probability * target_terms[np.uint64(target), 0, lane]
@@ -99,10 +101,10 @@ def compute_scores(levels: Array, tables: ScoreTables) -> Array:
     fast_weights, fast_persistence = tables.fast_weights, tables.fast_persistence
     _, fast_count, node_count = emission.shape
     width = incoming.shape[2]
-    half = width // 2
+    half_width = width // 2
     scores = np.empty((len(levels), LANE_COUNT), np.float32)
     state = np.empty((fast_count, node_count, LANE_COUNT), np.float32)
-    weighted = np.zeros((node_count + 2 * half, LANE_COUNT), np.float32)
+    weighted = np.zeros((node_count + 2 * half_width, LANE_COUNT), np.float32)
     masks = np.zeros((3, LANE_COUNT), np.float32)
     for lane in range(SHOCK_LANE):
         masks[0, lane], masks[1, lane], masks[2, lane] = 1, lane != VALUE, lane == FAST_PERSISTENCE
@@ -116,8 +118,8 @@ def compute_scores(levels: Array, tables: ScoreTables) -> Array:
             store_row(state, fast * node_count + node, fast_weights[fast] * mass)
 
     # The predicted law is scale * (state + state[VALUE] * correction) + redrawn.
-    keep = np.float32(1) - redraw[VALUE]
-    scale, correction = keep, (-1 / keep) * redraw_derivative
+    keep_probability = np.float32(1) - redraw[VALUE]
+    scale, correction = keep_probability, (-1 / keep_probability) * redraw_derivative
     for time in range(len(levels)):
         level = np.int64(np.uint16(levels[time]))  # known to be non-negative, so indexing is faster
         total = create_zeros(LANE_COUNT)
@@ -130,15 +132,15 @@ def compute_scores(levels: Array, tables: ScoreTables) -> Array:
                 terms = load_row(source_terms, level * node_count + node)
                 terms = terms + load_short_row(emission_terms, offset + node)
                 mass = mass + get_lane(mass, VALUE) * terms
-                store_row(weighted, node + half, emission[level, fast, node] * mass)
+                store_row(weighted, node + half_width, emission[level, fast, node] * mass)
             # Two targets at a time share their loads, and fill the processor's pipelines.
             for node in range(0, node_count, 2):
-                below = load_row(weighted, node)
+                source_mass = load_row(weighted, node)
                 first = second = create_zeros(LANE_COUNT)
                 for tap in range(width):
-                    first = first + incoming[level, node, tap] * below
-                    below = load_row(weighted, node + tap + 1)
-                    second = second + incoming[level, node + 1, tap] * below
+                    first = first + incoming[level, node, tap] * source_mass
+                    source_mass = load_row(weighted, node + tap + 1)
+                    second = second + incoming[level, node + 1, tap] * source_mass
                 store_row(state, fast * node_count + node, first)
                 store_row(state, fast * node_count + node + 1, second)
             for node in range(node_count):
@@ -156,12 +158,12 @@ def compute_scores(levels: Array, tables: ScoreTables) -> Array:
                 for fast in range(fast_count):
                     pooled = pooled + load_row(state, fast * node_count + node)
                 for fast in range(fast_count):
-                    mass, fresh = (
+                    mass, resampled = (
                         load_row(state, fast * node_count + node),
                         fast_weights[fast] * pooled,
                     )
-                    difference = get_lane(mass, VALUE) - get_lane(fresh, VALUE)
-                    mass = fast_persistence * mass + (1 - fast_persistence) * fresh
+                    difference = get_lane(mass, VALUE) - get_lane(resampled, VALUE)
+                    mass = fast_persistence * mass + (1 - fast_persistence) * resampled
                     store_row(
                         state, fast * node_count + node, mass + difference * load_row(masks, 2)
                     )
@@ -169,6 +171,6 @@ def compute_scores(levels: Array, tables: ScoreTables) -> Array:
         score = (1 / density) * total
         store_row(scores, time, score)
         scores[time, VALUE] = density
-        scale = keep / density
-        correction = -1 * (score * load_row(masks, 1) + (1 / keep) * redraw_derivative)
+        scale = keep_probability / density
+        correction = -1 * (score * load_row(masks, 1) + (1 / keep_probability) * redraw_derivative)
     return scores

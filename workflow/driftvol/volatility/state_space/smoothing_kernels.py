@@ -118,26 +118,26 @@ def run_forward(levels: Array, chain: Chain, start: Array) -> tuple[Array, Array
     fast_count, node_count = stationary.shape
     predicted = np.empty((len(levels) + 1, fast_count, node_count), np.float32)
     densities, padded = np.empty(len(levels), np.float32), np.zeros(3 * node_count, np.float32)
-    pooled, moved = np.empty(node_count, np.float32), np.empty(node_count, np.float32)
+    pooled, propagated = np.empty(node_count, np.float32), np.empty(node_count, np.float32)
     for fast, node in np.ndindex(fast_count, node_count):
         predicted[0, fast, node] = start[fast, node]
     for time in range(len(levels)):
         level = levels[time]
         densities[time] = density = _pool_products(predicted[time], emission[level], pooled)
         for fast in range(fast_count):
-            fresh_weight, scale = (
+            resampling_weight, scale = (
                 (_ONE - persistence) * fast_weights[fast],
                 (_ONE - redraw) / density,
             )
             for node in range(node_count):
                 mass = predicted[time, fast, node] * emission[level, fast, node]
                 if fast_count > 1:
-                    mass = persistence * mass + fresh_weight * pooled[node]
+                    mass = persistence * mass + resampling_weight * pooled[node]
                 padded[np.uint64(node_count + node)] = mass
-            _apply_band(incoming[level], padded, moved, None)
+            _apply_band(incoming[level], padded, propagated, None)
             for node in range(node_count):
                 predicted[time + 1, fast, node] = (
-                    scale * moved[node] + redraw * stationary[fast, node]
+                    scale * propagated[node] + redraw * stationary[fast, node]
                 )
     return predicted, densities
 
@@ -151,40 +151,40 @@ def run_backward(
     The last row is ones. If the `predicted` laws of `run_forward` are given, add to `counts`.
     """
     emission, outgoing, _, stationary, fast_weights, persistence, redraw = chain
-    (fast_count, node_count), keep = stationary.shape, _ONE - redraw
-    later = np.empty((len(levels) + 1, fast_count, node_count), np.float32)
+    (fast_count, node_count), keep_probability = stationary.shape, _ONE - redraw
+    backward = np.empty((len(levels) + 1, fast_count, node_count), np.float32)
     padded = np.zeros(3 * node_count, np.float32)
-    moved, moments = np.zeros_like(stationary), np.zeros_like(stationary)
+    propagated, moments = np.zeros_like(stationary), np.zeros_like(stationary)
     redrawn, filtered, mean, mean_moment, displacement, score = np.empty(
         (6, node_count), np.float32
     )
-    later[-1] = 1
+    backward[-1] = 1
     for time in range(len(levels) - 1, -1, -1):
         level = levels[time]
-        norm = _pool_products(later[time + 1], stationary, redrawn)
+        norm = _pool_products(backward[time + 1], stationary, redrawn)
         scale = _ONE / norm
         # Equal but for rounding, which the fits amplify to 1e-5: the reference results need both.
-        keep_scale = keep / norm if counts is None else keep * scale
+        keep_scale = keep_probability / norm if counts is None else keep_probability * scale
         mean[:] = mean_moment[:] = 0
         for fast in range(fast_count):
             for node in range(node_count):
-                padded[np.uint64(node_count + node)] = later[time + 1, fast, node]
+                padded[np.uint64(node_count + node)] = backward[time + 1, fast, node]
             if counts is None:
-                _apply_band(outgoing[level], padded, moved[fast], None)
+                _apply_band(outgoing[level], padded, propagated[fast], None)
             else:
-                _apply_band(outgoing[level], padded, moved[fast], moments[fast])
+                _apply_band(outgoing[level], padded, propagated[fast], moments[fast])
             for node in range(node_count):
-                mean[node] += fast_weights[fast] * moved[fast, node]
+                mean[node] += fast_weights[fast] * propagated[fast, node]
                 mean_moment[node] += fast_weights[fast] * moments[fast, node]
         for fast in range(fast_count):
             for node in range(node_count):
-                total = mean[node] + persistence * (moved[fast, node] - mean[node])
-                later[time, fast, node] = emission[level, fast, node] * (
+                total = mean[node] + persistence * (propagated[fast, node] - mean[node])
+                backward[time, fast, node] = emission[level, fast, node] * (
                     redraw + keep_scale * total
                 )
         if counts is not None and predicted is not None:
             block = time // counts.block_length
-            weight = _ONE / _pool_products(predicted[time], later[time], filtered)
+            weight = _ONE / _pool_products(predicted[time], backward[time], filtered)
             _pool_products(predicted[time], emission[level], filtered)
             filtered *= weight
             redraw_weight = redraw * scale * _sum_nodes(filtered)
@@ -192,26 +192,26 @@ def run_backward(
             for fast in range(fast_count):
                 for node in range(node_count):
                     mass = weight * predicted[time, fast, node]
-                    counts.states[block, level, fast, node] += mass * later[time, fast, node]
+                    counts.states[block, level, fast, node] += mass * backward[time, fast, node]
                     mass = keep_scale * mass * emission[level, fast, node]
                     deviation = moments[fast, node] - mean_moment[node]
                     displacement[node] += mass * (mean_moment[node] + persistence * deviation)
-                    score[node] += mass * (moved[fast, node] - mean[node])
+                    score[node] += mass * (propagated[fast, node] - mean[node])
             for node in range(node_count):
                 counts.redraw_sources[block, level, node] += redraw * filtered[node]
                 counts.redraw_targets[block, node] += redraw_weight * redrawn[node]
                 counts.displacements[block, level, node] += displacement[node]
                 if fast_count > 1:
                     counts.persistence_scores[block, node] += score[node]
-    return later
+    return backward
 
 
 @compile_ordered_kernel
-def accumulate_smoothed(predicted: Array, later: Array, groups: Array, totals: Array) -> None:
-    """Add each smoothed law of the slow component to the row of `totals` that `groups` gives."""
+def accumulate_smoothed(predicted: Array, backward: Array, groups: Array, totals: Array) -> None:
+    """Add each smoothed law of the slow component to its row `groups` (n,) of `totals`."""
     mass = np.empty(totals.shape[1], np.float32)
     for time in range(len(groups)):
-        scale, group = _ONE / _pool_products(predicted[time], later[time], mass), groups[time]
+        scale, group = _ONE / _pool_products(predicted[time], backward[time], mass), groups[time]
         for node in range(len(mass)):
             totals[group, node] += scale * mass[node]
 
