@@ -18,7 +18,7 @@ import sys
 from driftvol import progress
 progress.DELAY_SECONDS = {delay}
 with progress.show_progress("Outer [bold]work"):
-    for chunk in progress.track_chunks(10, 4, "Inner"):
+    for chunk in progress.track_items([slice(0, 4), slice(4, 8), slice(8, 10)], "Inner"):
         print(chunk.start, chunk.stop, sys.stdin.readline(), end="")
 print("rich" in sys.modules)
 """
@@ -43,7 +43,7 @@ def test_a_terminal_shows_nested_tasks_after_the_delay():
 
 def test_failures_on_several_threads_leave_no_task_or_thread(monkeypatch):
     def raise_in_loop():
-        for _ in progress.track_chunks(10, 1, "Work"):
+        for _ in progress.track_items(range(10), "Work"):
             barrier.wait()
             raise ValueError
 

@@ -1,7 +1,7 @@
 """Progress bars on standard error, if it is a terminal."""
 
 import sys
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from threading import Event, Thread
@@ -47,12 +47,12 @@ def show_progress(description: str, total: int | None = None) -> Iterator[Task]:
             display.join()
 
 
-def track_chunks(count: int, size: int, description: str) -> Generator[slice]:
-    """Yield consecutive slices of at most `size` that cover range(count), showing progress."""
-    with show_progress(description, count) as task:
-        for start in range(0, count, size):
-            yield slice(start, min(start + size, count))
-            task.completed += size
+def track_items[T](items: Sequence[T], description: str) -> Generator[T]:
+    """Yield each of `items`, showing progress."""
+    with show_progress(description, len(items)) as task:
+        for item in items:
+            yield item
+            task.completed += 1
 
 
 def _display_tasks(finished: Event) -> None:

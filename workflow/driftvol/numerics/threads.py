@@ -10,7 +10,8 @@ lazy from concurrent.futures import ThreadPoolExecutor
 
 from threadpoolctl import LibController, OpenBLASController, ThreadpoolController
 
-from driftvol.progress import track_chunks
+from driftvol.numerics.arrays import iter_chunks
+from driftvol.progress import track_items
 
 MAX_THREAD_COUNT = 8  # bounds the memory of the chunks in progress; a convention
 
@@ -56,23 +57,23 @@ def _swap_thread_counts(counts: list[int]) -> list[int]:
 def map_items[Item, T](
     function: Callable[[Item], T], items: Sequence[Item], description: str
 ) -> Iterator[T]:
-    """As `map_chunks`, for `function` of each of `items`."""
-    return map_chunks(lambda chunk: function(items[chunk.start]), len(items), 1, description)
-
-
-def map_chunks[T](
-    function: Callable[[slice], T], count: int, size: int, description: str
-) -> Iterator[T]:
-    """Yield `function` of each slice that `track_chunks` gives, in order, from several threads.
+    """Yield `function` of each of `items`, in order, from several threads, showing progress.
 
     OMP_NUM_THREADS, which Snakemake sets for each job, limits their number.
     """
     requested = os.environ.get("OMP_NUM_THREADS", "")
     thread_count = int(requested) if requested.isdecimal() else os.process_cpu_count() or 1
     thread_count = min(thread_count, MAX_THREAD_COUNT)
-    with closing(track_chunks(count, size, description)) as chunks:
-        if thread_count <= 1 or count <= size:
-            yield from map(function, chunks)
+    with closing(track_items(items, description)) as tracked:
+        if min(thread_count, len(items)) <= 1:
+            yield from map(function, tracked)
         else:
             with ThreadPoolExecutor(thread_count) as pool:
-                yield from pool.map(function, chunks, buffersize=2 * thread_count)
+                yield from pool.map(function, tracked, buffersize=2 * thread_count)
+
+
+def map_chunks[T](
+    function: Callable[[slice], T], count: int, size: int, description: str
+) -> Iterator[T]:
+    """As `map_items`, for consecutive slices of at most `size` that cover range(`count`)."""
+    return map_items(function, list(iter_chunks(count, size)), description)

@@ -7,7 +7,7 @@ import numpy as np
 
 from driftvol.drift.gp.result import RegionResult
 from driftvol.numerics.arrays import CHUNK_SIZE, Array, iter_chunks
-from driftvol.progress import track_chunks
+from driftvol.progress import track_items
 lazy from driftvol.drift.dynamics import compiled
 
 # The largest product of a sub-step and the rate of the dynamics. At this value the scheme's error
@@ -75,10 +75,10 @@ class DiffusionSimulator:
         paths, states = np.empty((len(starts), len(times))), starts
         durations = np.diff(times, prepend=0)
         counts = np.ceil(durations / step_limit).astype(int)
-        for step in track_chunks(len(times), 1, "Simulating"):
-            if count := counts[step.start]:
-                states = self.advance(states, durations[step.start], count, rng)
-            paths[:, step.start] = states
+        for step in track_items(range(len(times)), "Simulating"):
+            if count := counts[step]:
+                states = self.advance(states, durations[step], count, rng)
+            paths[:, step] = states
         return paths
 
     def advance_euler(self, states: Array, dt: Array | float, rng: np.random.Generator) -> Array:

@@ -21,7 +21,7 @@ from driftvol.drift.transitions.likelihood import ObservationModel, TransitionLi
 from driftvol.numerics.arrays import CHUNK_SIZE, Array
 from driftvol.numerics.prior_averaging import AveragedPosterior, average_priors
 from driftvol.numerics.threads import map_chunks
-from driftvol.progress import track_chunks
+from driftvol.progress import track_items
 lazy from driftvol.drift.transitions import compiled
 
 # All chosen during development.
@@ -133,7 +133,7 @@ class ScoringSolver:
         error = 0.0  # of the factor of the noise variance
         stage = _Stage.PILOT_PRIORS if is_resolved else _Stage.RIGID_VARIANCE
         converged, previous_length, iterates = False, np.inf, list[Array]()
-        for iteration in track_chunks(MAX_ITERATIONS, 1, "Fitting long steps"):
+        for iteration in track_items(range(MAX_ITERATIONS), "Fitting long steps"):
             score = self._to_cells.T @ likelihood.compute_score()
             information = self._to_cells.T @ likelihood.compute_information() @ self._to_cells
             posterior = self._compute_posterior(score, information, stage)
@@ -167,7 +167,7 @@ class ScoringSolver:
                 iterates.append(self._coefficients)
             elif stage is _Stage.PILOT_PRIORS:
                 stage = _Stage.ALL_PRIORS if length < PILOT_TOLERANCE else stage
-            elif length < RIGID_TOLERANCE or iteration.stop == MAX_RIGID_ITERATIONS:
+            elif length < RIGID_TOLERANCE or iteration + 1 == MAX_RIGID_ITERATIONS:
                 stage = _Stage.PILOT_PRIORS
         if stage is not _Stage.ALL_PRIORS:
             return None

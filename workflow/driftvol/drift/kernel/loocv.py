@@ -8,7 +8,7 @@ from driftvol.drift.kernel.lattice import Lattice, compute_path_bounds, scale_we
 from driftvol.drift.kernel.selection import Selection
 from driftvol.drift.kernel.stencil import STENCIL_SIZE
 from driftvol.numerics.arrays import Array
-from driftvol.progress import track_chunks
+from driftvol.progress import track_items
 lazy from driftvol.drift.kernel import compiled
 
 
@@ -26,12 +26,10 @@ def select_by_loocv(data: Increments, candidates: Array) -> Selection:
     # Binning once saves a pass over the data for each candidate, unless all fit in one chunk.
     bins = KernelSums.from_increments(data, candidates.min()) if len(chunks) > 1 else None
     criterion = np.zeros(len(candidates))
-    for candidate in track_chunks(len(candidates), 1, "Cross-validating"):
+    for index in track_items(range(len(candidates)), "Cross-validating"):
         # A Gaussian of width h is the convolution of two of width h / sqrt(2), so spreading to a
         # lattice and gathering back gives the kernel sums at the states.
-        lattice = Lattice(
-            data.sorted_starts, candidates[candidate.start] / 2**0.5, STENCIL_SIZE // 2
-        )
+        lattice = Lattice(data.sorted_starts, candidates[index] / 2**0.5, STENCIL_SIZE // 2)
         own = np.zeros(lattice.size, np.float32)
         if bins is not None:
             binned_weights = (bins.totals.T / units).astype(np.float32, order="C")
@@ -40,7 +38,7 @@ def select_by_loocv(data: Increments, candidates: Array) -> Selection:
             position = lattice.locate(data.start[rows])
             if bins is None:
                 totals = compiled.sum_stencils(position, weights, lattice.size)
-            criterion[candidate] += compiled.compute_loocv_term(
+            criterion[index] += compiled.compute_loocv_term(
                 position, weights[rows], bounds, totals, own
             )
     return Selection(candidates, criterion * units[0] ** 2 / units[1])

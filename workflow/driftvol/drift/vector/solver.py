@@ -17,7 +17,7 @@ from driftvol.drift.vector.result import FieldResult
 from driftvol.numerics.arrays import Array, iter_chunks
 from driftvol.numerics.bands import with_variance
 from driftvol.numerics.prior_averaging import AveragedPosterior, average_priors
-from driftvol.progress import track_chunks
+from driftvol.progress import track_items
 
 # All chosen during development.
 # By dimension d: each axis has factor * n^(1/6) splines, from the minimum to the maximum.
@@ -81,7 +81,7 @@ class FieldSolver:
         self._priors = TensorPriors(self._basis)
         self._residuals = self._steps.compute_residuals(self._drift) + self._correction
         antithetic = True
-        for _ in track_chunks(MAX_ITERATIONS, 1, "Fitting the field"):
+        for _ in track_items(range(MAX_ITERATIONS), "Fitting the field"):
             drift = self._drift
             posteriors, converged = self._solve_equations(antithetic)
             if antithetic and not converged:
@@ -96,14 +96,12 @@ class FieldSolver:
 
     def _fit_pilot(self) -> None:
         """Alternate between the drift and the variance, in the coarse basis."""
-        for iteration in track_chunks(MAX_PILOT_ITERATIONS, 1, "Fitting a coarse field"):
+        for iteration in track_items(range(MAX_PILOT_ITERATIONS), "Fitting a coarse field"):
             residuals = self._residuals
             self._linearise(antithetic=False)
             posteriors = self._compute_posteriors(self._priors.pilot_factors)
             self._set_drift(np.array([posterior.mean for posterior in posteriors]))
-            is_stable = self._update_variance(
-                MIN_PILOT_NOISE_CORRELATION if iteration.start else np.inf
-            )
+            is_stable = self._update_variance(MIN_PILOT_NOISE_CORRELATION if iteration else np.inf)
             squares = (self._residuals - residuals) ** 2 / self._compute_variance()
             if is_stable and (self._is_inlier @ squares).max() < PILOT_TOLERANCE**2 * len(squares):
                 return

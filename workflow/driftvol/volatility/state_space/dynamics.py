@@ -9,7 +9,7 @@ from scipy.special import logit
 
 from driftvol.numerics.arrays import Array
 from driftvol.numerics.threads import map_chunks
-from driftvol.progress import track_chunks
+from driftvol.progress import track_items
 from driftvol.storage import Storable
 from driftvol.volatility.dynamics import VolatilityDynamics
 from driftvol.volatility.state_space.markov_model import MarkovModel
@@ -178,7 +178,7 @@ def simulate_return_sums(model: MarkovModel, law: Array, horizon: int) -> Array:
 
     fast, node = np.divmod(draw_states(law.astype(float), PATH_COUNT), node_count)
     variances, sums = np.exp(model.log_variances), np.zeros(PATH_COUNT)
-    for _ in track_chunks(horizon, 1, "Simulating returns"):
+    for _ in track_items(range(horizon), "Simulating returns"):
         returns = model.emission_law.draw_returns(variances[fast, node], rng)
         sums += returns
         position = (model.compute_shocks(returns, node) / model.max_shock + 1) / spacing

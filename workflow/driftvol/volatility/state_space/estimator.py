@@ -9,7 +9,7 @@ from driftvol.errors import InputError
 from driftvol.estimator import Estimator
 from driftvol.numerics.threads import map_items
 from driftvol.options import define_option
-from driftvol.progress import track_chunks
+from driftvol.progress import track_items
 from driftvol.volatility.squared_returns import define_correlation_option, validate_correlation
 from driftvol.volatility.state_space.observations import Observations
 from driftvol.volatility.state_space.result import StateSpaceResult
@@ -65,7 +65,7 @@ class StateSpaceEstimator(Estimator[ReturnSeries, StateSpaceResult]):
         prepare = partial(Observations.from_series, dataset, high_low=self.extra_columns or None)
         columns = list(map_items(prepare, range(dataset.dimension), "Preparing each series"))
         series = tuple(
-            SeriesResult.from_observations(columns[chunk.start], dataset.dt)
-            for chunk in track_chunks(len(columns), 1, "Fitting each series")
+            SeriesResult.from_observations(observations, dataset.dt)
+            for observations in track_items(columns, "Fitting each series")
         )
         return combine_series(series, dataset, self.correlation)

@@ -6,7 +6,7 @@ import numpy as np
 
 from driftvol.datasets.return_series import MIN_RETURNS, ReturnSeries, require_enough_returns
 from driftvol.numerics.grids import build_grid_points
-from driftvol.progress import track_chunks
+from driftvol.progress import track_items
 from driftvol.volatility.law import LawErrors
 from driftvol.volatility.likelihood.estimator import LikelihoodEstimator
 from driftvol.volatility.squared_returns import (
@@ -40,9 +40,7 @@ def combine_series(
         Messages.from_result(result) if count > 1 and result.model.is_persistent else None
         for result in series
     ]
-    indices = list(combinations(range(count), 2))
-    for chunk in track_chunks(len(indices), 1, "Correlating"):
-        row, column = indices[chunk.start]
+    for row, column in track_items(list(combinations(range(count), 2)), "Correlating"):
         pair, first, second = (series[row], series[column]), messages[row], messages[column]
         values = drop_incomplete_columns(dataset.values.T[[row, column]])
         if count == 2:
