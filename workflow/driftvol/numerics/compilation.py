@@ -60,7 +60,8 @@ def compile_kernel(function: Function, reassociate: bool = True) -> Any:
                 dispatchers[key] = load_dispatcher(tuple(map(numba.typeof, arguments)))
         return dispatchers[key](*arguments)
 
-    overload(call_kernel, jit_options=options, strict=False)(lambda *_: function)
+    # Inlining lets Numba remove the reference counting of array views.
+    overload(call_kernel, options | {"forceinline": True}, strict=False)(lambda *_: function)
     return call_kernel
 
 

@@ -13,6 +13,8 @@ from driftvol.numerics.prior_evidence import QuadraticModel
 
 MIN_CURVATURE_RATIO = 0.3  # of Powell's damping, which keeps the precision positive definite
 
+type Bound = Array | float
+
 
 class Evaluated(Protocol):
     """A model at one value of its parameters."""
@@ -53,7 +55,7 @@ class ScoringProblem[Point: Evaluated](ABC):
         """Choose the prior variances (p,) for this iteration."""
         return quadratic.prior_variance
 
-    def compute_step_bounds(self, point: Point) -> tuple[Array | float, Array | float]:
+    def compute_step_bounds(self, point: Point) -> tuple[Bound, Bound]:
         """Compute the box, around zero, that contains the step. Equal bounds fix a parameter."""
         return -np.inf, np.inf
 
@@ -75,25 +77,22 @@ def maximise_posterior[Point: Evaluated](
 ) -> ScoringResult[Point]:
     """Iterate from `point` until convergence, a limit of `problem`, or a failed line search."""
     history: deque[tuple[Array, Array]] = deque(maxlen=problem.secant_count)
-    quadratic, evaluation_count = problem.build_quadratic(point, prior_variance), 0
-    for iteration in range(problem.max_iteration_count):
+    quadratic, budget = problem.build_quadratic(point, prior_variance), problem.max_evaluation_count
+    last_iteration = problem.max_iteration_count - 1
+    for iteration in range(last_iteration + 1):
         quadratic = replace(quadratic, prior_variance=problem.update_prior(quadratic, iteration))
         gradient, variance = quadratic.posterior_gradient, quadratic.prior_variance
         precision = quadratic.precision
-        for earlier_step, decrease in history:
-            precision = correct_precision(
-                precision, earlier_step, decrease + earlier_step / variance
-            )
+        for secant, decrease in history:
+            precision = correct_precision(precision, secant, decrease + secant / variance)
         step = solve_in_box(precision, gradient, *problem.compute_step_bounds(point))
         predicted_gain = float(step @ gradient) / 2
         if problem.should_stop_before(iteration, step, predicted_gain):
             return ScoringResult(point, quadratic, step, True)
         step = step / max(problem.compute_step_norm(point, step), 1)
-        for _ in range(
-            min(problem.max_trial_count, problem.max_evaluation_count - evaluation_count)
-        ):
+        for _ in range(min(problem.max_trial_count, budget)):
             trial, slope = problem.evaluate_step(point, step), float(step @ gradient)
-            evaluation_count += 1
+            budget -= 1
             penalty = float(step @ ((quadratic.offset + step / 2) / variance))
             gain = trial.log_likelihood - point.log_likelihood - penalty
             if gain >= 0 or slope < problem.negligible_slope:
@@ -105,13 +104,7 @@ def maximise_posterior[Point: Evaluated](
         else:
             slope = np.nan
         converged = bool(problem.should_stop_after(iteration, predicted_gain, slope))
-        is_last = iteration + 1 == problem.max_iteration_count
-        if (
-            converged
-            or np.isnan(slope)
-            or is_last
-            or evaluation_count == problem.max_evaluation_count
-        ):
+        if converged or np.isnan(slope) or not budget or iteration == last_iteration:
             break
         previous, quadratic = quadratic, problem.build_quadratic(point, variance)
         history.append((step, previous.gradient - quadratic.gradient))
@@ -131,9 +124,7 @@ def correct_precision(precision: Array, step: Array, observed: Array) -> Array:
     return precision - np.outer(expected, expected / (expected @ step))
 
 
-def solve_in_box(
-    precision: Array, gradient: Array, low: Array | float, high: Array | float
-) -> Array:
+def solve_in_box(precision: Array, gradient: Array, low: Bound, high: Bound) -> Array:
     """Maximise gradient @ step - step @ precision @ step / 2 in a box, by the active set method."""
     step, inside = np.zeros_like(gradient), np.full(len(gradient), low < high)
     for _ in range(len(step)):

@@ -85,12 +85,9 @@ class _PriorMixture:
         shrinkage = 1 / np.sqrt(1 + singular**2)
         self._fixed_root = fixed @ right_vectors.T * shrinkage
         self._fixed_gain = (self._fixed_root * singular * shrinkage) @ left_vectors.T
-        self._whitened_design = design - (left_vectors * (1 - shrinkage)) @ (
-            left_vectors.T @ design
-        )
-        self._whitened_response = response - (left_vectors * (1 - shrinkage)) @ (
-            response @ left_vectors
-        )
+        correction = left_vectors * (1 - shrinkage)
+        self._whitened_design = design - correction @ (left_vectors.T @ design)
+        self._whitened_response = response - correction @ (response @ left_vectors)
         self._families = [
             _PriorFamily(prior, self._whitened_design, self._whitened_response) for prior in priors
         ]
@@ -125,9 +122,7 @@ class _PriorMixture:
         deviations -= mean[:, None]
         covariance += (deviations * weights) @ deviations.T
         mean += self._fixed_gain @ self._response
-        return AveragedPosterior(
-            mean, covariance, gain, np.concatenate(factors, axis=1), feature_count
-        )
+        return AveragedPosterior(mean, covariance, gain, np.hstack(factors), feature_count)
 
     def _test_features(self, features: Array) -> Iterator[tuple[Array, Array, Array]]:
         """Test each of f `features` against each prior, at k of its amplitudes.
@@ -136,10 +131,8 @@ class _PriorMixture:
         """
         whitened = self._whitened_design @ features
         null_information = np.einsum("nf,nf->f", whitened, whitened)
-        null_score, overlap = (
-            self._whitened_response @ whitened,
-            self._whitened_design.T @ whitened,
-        )
+        null_score = self._whitened_response @ whitened
+        overlap = self._whitened_design.T @ whitened
         floor = RELATIVE_FLOOR * null_information + GLOBAL_FLOOR * null_information.max()
         floor += MIN_EIGENVALUE
         yield np.array([self._log_null]), null_score[None], null_information[None] + floor
@@ -181,11 +174,9 @@ class _PriorMixture:
             return None
         # Several candidates are kept, so that the covariance reflects the uncertain choice.
         count = min(MAX_CANDIDATE_COUNT, len(self._response) // MIN_ROWS_PER_CANDIDATE)
-        candidates = np.argsort(odds)[-count:]
-        heights = np.abs(scores[candidates]) / information[candidates]
-        return (
-            features[:, candidates] * heights * np.sqrt(odds[candidates] / odds[candidates].sum())
-        )
+        top = np.argsort(odds)[-count:]
+        heights = np.abs(scores[top]) / information[top]
+        return features[:, top] * heights * np.sqrt(odds[top] / odds[top].sum())
 
 
 def average_priors(

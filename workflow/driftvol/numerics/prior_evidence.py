@@ -92,11 +92,9 @@ class VariancePrior:
         coupling = information[is_other, group]
         other_precision = information[np.ix_(is_other, is_other)] + np.diag(1 / variance[is_other])
         regression = np.linalg.solve(other_precision, coupling).T
-        spectrum = PriorSpectrum(
-            information[group, group] - regression @ coupling,
-            linear_term[group] - regression @ linear_term[is_other],
-            MIN_GROUP_EIGENVALUE,
-        )
+        score = linear_term[group] - regression @ linear_term[is_other]
+        schur_complement = information[group, group] - regression @ coupling
+        spectrum = PriorSpectrum(schur_complement, score, MIN_GROUP_EIGENVALUE)
         evidence = spectrum.compute_log_evidence(self.candidates)
         evidence[0] += np.log(len(evidence) * self.null_probability / (1 - self.null_probability))
         return evidence, spectrum.compute_degrees_of_freedom(self.candidates)
@@ -125,9 +123,8 @@ def compute_inclusion_probability(
 ) -> Array:
     """Compute the probability that a parameter is normal and not zero, from the prior `odds`."""
     signal = precision * variance
-    return expit(
-        (estimate**2 * precision * signal / (1 + signal) - np.log1p(signal)) / 2 + np.log(odds)
-    )
+    log_bayes_factor = (estimate**2 * precision * signal / (1 + signal) - np.log1p(signal)) / 2
+    return expit(log_bayes_factor + np.log(odds))
 
 
 def shrink_prior_variance(inclusion: Any, precision: Any, variance: Any) -> Array:

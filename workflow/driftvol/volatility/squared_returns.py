@@ -143,10 +143,8 @@ def _impute_rows(rows: Array) -> tuple[Array, Array, list[ImputedReturns]]:
     """
     imputations = [impute_zeros(row, index) for index, row in enumerate(rows)]
     values = np.array([imputation.values for imputation in imputations])
-    if (
-        any(imputation.zero_count for imputation in imputations)
-        and (is_non_trading := find_missing_rows(values.T)).any()
-    ):
+    has_zeros = any(imputation.zero_count for imputation in imputations)
+    if has_zeros and (is_non_trading := find_missing_rows(values.T)).any():
         if any(imputation.is_stale for imputation in imputations) and not is_non_trading.all():
             values = merge_stale_returns(np.nan_to_num(values), ~is_non_trading)
             return values, values, imputations
@@ -158,9 +156,7 @@ def _estimate_imputed_correlation(
     values: Array, rows: Array, imputations: list[ImputedReturns]
 ) -> float:
     rounding = tuple(imputation.added_variance for imputation in imputations)
-    if values.shape[1] < LOCAL_VARIANCE_WINDOW or not any(
-        variances.any() for variances in rounding
-    ):
+    if values.shape[1] < LOCAL_VARIANCE_WINDOW or not any(map(np.any, rounding)):
         return float(np.sin(_estimate_sign_angle(*rows)))
     attenuation = _estimate_attenuation(values**2, rounding)
     return _invert_sign_angle(_estimate_sign_angle(*values), attenuation)

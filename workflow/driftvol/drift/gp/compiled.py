@@ -9,9 +9,6 @@ from driftvol.numerics.arrays import Array
 from driftvol.numerics.compilation import compile_kernel
 from driftvol.numerics.elementary import compute_exp, compute_log
 
-# Row p has the coefficient of fraction^p in each of the four splines over an interval.
-_POLYNOMIALS = np.array([[1, 4, 1, 0], [-3, 0, 3, 0], [3, -6, 3, 0], [-1, 3, -3, 1]]) / 6
-
 
 @compile_kernel
 def locate_states(
@@ -50,17 +47,12 @@ def add_scaled(target: Array, first: int, values: tuple[float, ...], weight: flo
 
 @compile_kernel
 def evaluate_spline(position: Array, coefficients: Array) -> Array:
-    """Evaluate the spline with `coefficients` (size,), by Horner's rule."""
-    pieces, values = np.zeros((len(coefficients) - 3, 4)), np.empty(len(position))
-    for interval in range(len(pieces)):
-        for power in range(4):
-            for k in range(4):
-                pieces[interval, power] += _POLYNOMIALS[power, k] * coefficients[interval + k]
+    """Evaluate the spline with `coefficients` (size,), giving shape (n,)."""
+    values = np.zeros(len(position))
     for index in range(len(position)):
-        row, t = np.uint64(int(position[index])), position[index] - np.floor(position[index])
-        values[index] = pieces[row, 0] + t * (
-            pieces[row, 1] + t * (pieces[row, 2] + t * pieces[row, 3])
-        )
+        first, row = _evaluate_row(position[index])
+        for k in range(4):
+            values[index] += row[k] * coefficients[np.uint64(first + k)]
     return values
 
 

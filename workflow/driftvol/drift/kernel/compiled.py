@@ -88,10 +88,8 @@ def _compute_stencils(position: Array) -> tuple[Array, Array]:
     first_nodes, fractions = np.empty(len(position), np.uint32), np.empty(len(position), np.float32)
     for index in range(len(position)):
         node = np.floor(position[index])
-        first_nodes[index], fractions[index] = (
-            np.int32(node + _FIRST_OFFSET),
-            position[index] - node,
-        )
+        first_nodes[index] = np.int32(node + _FIRST_OFFSET)
+        fractions[index] = position[index] - node
     stencils = np.empty((STENCIL_SIZE, len(position)), np.float32)
     for offset in range(STENCIL_SIZE):
         for index in range(len(position)):
@@ -130,9 +128,8 @@ def compute_loocv_term(
         for index in steps:
             weight = weights[index, 0]
             for offset in range(STENCIL_SIZE):
-                path_totals[np.uint64(first_nodes[index] + offset)] += (
-                    stencils[offset, index] * weight
-                )
+                node = np.uint64(first_nodes[index] + offset)
+                path_totals[node] += stencils[offset, index] * weight
         for index in steps:
             change = time = np.float32(0)
             for offset in range(STENCIL_SIZE):

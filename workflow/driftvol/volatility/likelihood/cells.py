@@ -127,10 +127,8 @@ def compute_cell_kernel(
     weights = _compute_negative_binomial(shape, squared_correlation)
     rate = shape / (1 - squared_correlation)
     factors = [
-        _compute_gamma_probabilities(
-            binning.edges, axis, rounding_variance, shape, len(weights), rate
-        )
-        for binning, axis, rounding_variance in zip(bins, axes, rounding, strict=True)
+        _compute_gamma_probabilities(binning.edges, axis, variances, shape, len(weights), rate)
+        for binning, axis, variances in zip(bins, axes, rounding, strict=True)
     ]
     if len(factors) == 1:
         return CellKernel.from_matrix(factors[0][0])

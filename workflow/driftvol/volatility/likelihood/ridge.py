@@ -39,29 +39,28 @@ def find_ridge_direction(normal: CellFit, counts: Array, kernel: CellKernel, z: 
         angle = np.pi * index / DIRECTION_COUNT
         return whitening @ np.array([np.cos(angle), np.sin(angle)])
 
-    sines = np.hstack(
-        [SINES.evaluate_features(z @ compute_direction(i)) for i in range(DIRECTION_COUNT)]
-    )
-    sine_scores = compute_cell_scores(kernel, normal.model, sines)
-    weights = np.maximum(counts, counts.sum() * normal.model.probabilities)
-    variance, evidence = normal.quadratic.prior_variance, []
+    sines = [SINES.evaluate_features(z @ compute_direction(i)) for i in range(DIRECTION_COUNT)]
+    sine_scores = compute_cell_scores(kernel, normal.model, np.hstack(sines))
+    weights, systems = np.maximum(counts, counts.sum() * normal.model.probabilities), []
     for direction_scores in np.split(sine_scores, DIRECTION_COUNT, axis=1):
         scores = np.hstack([normal.scores, direction_scores])
-        evidence.append(
-            compute_ridge_evidence((scores.T * weights) @ scores, counts @ scores, variance)
-        )
-    return compute_direction(locate_periodic_maximum(evidence, MIN_CURVATURE))
+        systems.append(((scores.T * weights) @ scores, counts @ scores))
+    return compute_direction(select_angle(systems, normal.quadratic.prior_variance, MIN_CURVATURE))
 
 
-def compute_ridge_evidence(information: Array, gradient: Array, fixed_variance: Array) -> float:
-    """Compute the log evidence of the parameters after those with the prior `fixed_variance`."""
-    variance, group = np.resize(fixed_variance, len(gradient)), slice(len(fixed_variance), None)
-    evidence, _ = GROUP_PRIOR.compute_evidence(information, gradient, variance, group)
-    return np.logaddexp.reduce(evidence)
+def select_angle(
+    systems: list[tuple[Array, Array]], variance: Array, min_curvature: float
+) -> float:
+    """Find the fractional index with the largest evidence, by a parabola through three values.
 
-
-def locate_periodic_maximum(values: list[float], min_curvature: float) -> float:
-    """Find the fractional index of the maximum, by a parabola through three of the `values`."""
-    best = int(np.argmax(values))
-    before, peak, after = np.take(values, [best - 1, best, best + 1], mode="wrap")
+    `systems` has the information and the gradient at each of some evenly spaced angles. The first
+    parameters have the prior `variance`, and the others are the sines along that angle.
+    """
+    group, evidence = slice(len(variance), None), []
+    for information, gradient in systems:
+        padded = np.resize(variance, len(gradient))
+        by_variance, _ = GROUP_PRIOR.compute_evidence(information, gradient, padded, group)
+        evidence.append(np.logaddexp.reduce(by_variance))
+    best = int(np.argmax(evidence))
+    before, peak, after = np.take(evidence, [best - 1, best, best + 1], mode="wrap")
     return best + (after - before) / (2 * (2 * peak - before - after) + min_curvature)

@@ -52,9 +52,8 @@ class CellFit:
 
     def compute_degrees_of_freedom(self) -> float:
         """Compute the effective number of coefficients."""
-        return float(
-            np.trace(np.linalg.solve(self.quadratic.precision, self.quadratic.information))
-        )
+        smoother = np.linalg.solve(self.quadratic.precision, self.quadratic.information)
+        return float(np.trace(smoother))
 
 
 def softmax(logits: Array) -> Array:
@@ -127,7 +126,5 @@ def maximise_likelihood(
     model = problem.evaluate_model(np.append(start, np.zeros(ends[-1] - ends[0])))
     variance = np.full(ends[-1], GROUP_PRIOR.candidates[0])
     variance[: ends[0]] = UNPENALISED_VARIANCE
-    result = maximise_posterior(problem, model, variance)
-    return CellFit(
-        result.point, problem.features, problem.scores, result.quadratic, result.converged
-    )
+    mode = maximise_posterior(problem, model, variance)
+    return CellFit(mode.point, problem.features, problem.scores, mode.quadratic, mode.converged)

@@ -40,17 +40,15 @@ def build_transition(tilts: Array, precision: float, weights: Array, half_width:
 
 @compile_kernel
 def reverse_transition(transition: Array) -> Array:
-    """Index a banded transition by level, target and source - target + half_width."""
+    """Index a banded transition by level, target and source - target + radius."""
     level_count, node_count, width = transition.shape
-    half_width = width // 2
+    radius = width // 2
     incoming = np.zeros(transition.shape, np.float32)
     for level in range(level_count):
         for target in range(node_count):
-            for source in range(
-                max(target - half_width, 0), min(target + half_width + 1, node_count)
-            ):
-                probability = transition[level, source, target - source + half_width]
-                incoming[level, target, source - target + half_width] = probability
+            for source in range(max(target - radius, 0), min(target + radius + 1, node_count)):
+                probability = transition[level, source, target - source + radius]
+                incoming[level, target, source - target + radius] = probability
     return incoming
 
 
@@ -58,15 +56,13 @@ def reverse_transition(transition: Array) -> Array:
 def average_transition(transition: Array, level_weights: Array) -> Array:
     """Average a banded `transition` with `level_weights`, giving a dense matrix (nodes, nodes)."""
     level_count, node_count, width = transition.shape
-    half_width = width // 2
+    radius = width // 2
     matrix = np.zeros((node_count, node_count))
     for level in range(level_count):
         for source in range(node_count):
-            for target in range(
-                max(source - half_width, 0), min(source + half_width + 1, node_count)
-            ):
+            for target in range(max(source - radius, 0), min(source + radius + 1, node_count)):
                 matrix[source, target] += (
-                    level_weights[level] * transition[level, source, target - source + half_width]
+                    level_weights[level] * transition[level, source, target - source + radius]
                 )
     return matrix
 

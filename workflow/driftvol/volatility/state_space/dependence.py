@@ -19,7 +19,7 @@ from driftvol.numerics.prior_evidence import (
     shrink_prior_variance,
 )
 from driftvol.numerics.sine_basis import SineBasis
-from driftvol.volatility.likelihood.ridge import compute_ridge_evidence, locate_periodic_maximum
+from driftvol.volatility.likelihood.ridge import select_angle
 from driftvol.volatility.likelihood.scoring import GROUP_PRIOR
 from driftvol.volatility.long_run import compute_batch_bounds, compute_error_components
 from driftvol.volatility.state_space.chain_kernels import scale_to_marginals
@@ -188,11 +188,9 @@ class PairLikelihood:
     def fit_copula(self, start: Copula, groups: list[slice], weight: float) -> Copula:
         """Find the posterior mode. The prior variance of each of `groups` is estimated."""
         problem = _CopulaProblem(self, groups, weight)
-        result = maximise_posterior(
-            problem, problem.add_log_likelihood(start), start.prior_variance
-        )
-        variance = result.quadratic.prior_variance
-        return replace(result.point, prior_variance=variance, converged=result.converged)
+        mode = maximise_posterior(problem, problem.add_log_likelihood(start), start.prior_variance)
+        variance = mode.quadratic.prior_variance
+        return replace(mode.point, prior_variance=variance, converged=mode.converged)
 
     def fit_bilinear(self) -> tuple[Copula, float]:
         """Fit a normal copula. Also return the long-run variance of its one coefficient."""
@@ -239,27 +237,21 @@ class PairLikelihood:
         copula = self.fit_copula(start, groups, weight)
 
         information = weight / WEIGHT_FACTOR * self.compute_scores(copula, features)[1]
-        rough_variance = np.append(
-            bilinear.prior_variance, ROUGHNESS_FACTOR * copula.prior_variance[1:]
-        )
-        root = np.linalg.inv(np.linalg.cholesky(information + np.diag(1 / rough_variance)))
-        shrinkage_gradient = copula.coefficients * (
-            1 / (WEIGHT_FACTOR * copula.prior_variance) - 1 / rough_variance
-        )
+        fitted = copula.prior_variance
+        widened = np.append(bilinear.prior_variance, ROUGHNESS_FACTOR * fitted[1:])
+        root = np.linalg.inv(np.linalg.cholesky(information + np.diag(1 / widened)))
+        shrinkage_gradient = copula.coefficients * (1 / (WEIGHT_FACTOR * fitted) - 1 / widened)
         errors = np.vstack([root, root.T @ root @ shrinkage_gradient])
-        return copula, np.sum(
-            np.tensordot(errors, copula.project_features(features), 1) ** 2, axis=0
-        )
+        log_mass_errors = np.tensordot(errors, copula.project_features(features), 1)
+        return copula, np.sum(log_mass_errors**2, axis=0)
 
     def _apply_kernels(self, mass: Array) -> Array:
         parts = [first @ mass @ second.T for first, second in self.kernels]
         return np.concatenate([part.reshape(*mass.shape[:-2], -1) for part in parts], axis=-1)
 
     def _build_product_features(self) -> Array:
-        first, second = (
-            SINES.evaluate_from_centre(messages.standardised).T
-            for messages in (self.first, self.second)
-        )
+        first = SINES.evaluate_from_centre(self.first.standardised).T
+        second = SINES.evaluate_from_centre(self.second.standardised).T
         rows, columns, amplitudes = SINES.select_products(PRODUCT_SINE_COUNT)
         return first[rows, :, None] * second[columns, None] * amplitudes[:, None, None]
 
@@ -285,15 +277,12 @@ class PairLikelihood:
 
     def _find_ridge_angle(self, bilinear: Copula, weight: float) -> float:
         """Find the angle of the ridge with the largest evidence."""
-        spacing, evidence = np.pi / DIRECTION_COUNT, []
+        spacing, systems = np.pi / DIRECTION_COUNT, []
         for angle in spacing * np.arange(DIRECTION_COUNT):
-            features = np.concatenate(
-                [bilinear.features, self._build_ridge_features(bilinear, angle)]
-            )
+            features = np.vstack([bilinear.features, self._build_ridge_features(bilinear, angle)])
             scores, information = self.compute_scores(bilinear, features)
-            gradient, variance = weight * self.counts @ scores, np.array([BILINEAR_VARIANCE])
-            evidence.append(compute_ridge_evidence(weight * information, gradient, variance))
-        return spacing * locate_periodic_maximum(evidence, RIDGE)
+            systems.append((weight * information, weight * self.counts @ scores))
+        return spacing * select_angle(systems, np.array([BILINEAR_VARIANCE]), RIDGE)
 
 
 @dataclass
@@ -309,17 +298,15 @@ class _CopulaProblem(ScoringProblem[Copula]):
         return replace(copula, log_likelihood=float(total))
 
     def evaluate_step(self, point: Copula, step: Array) -> Copula:
-        moved = self.likelihood.create_copula(
-            point.features, point.coefficients + step, point.prior_variance
-        )
+        coefficients = point.coefficients + step
+        moved = self.likelihood.create_copula(point.features, coefficients, point.prior_variance)
         return self.add_log_likelihood(moved)
 
     def build_quadratic(self, point: Copula, prior_variance: Array) -> QuadraticModel:
         scores, information = self.likelihood.compute_scores(point, point.features)
         gradient = self.weight * self.likelihood.counts @ scores
-        return QuadraticModel(
-            point.coefficients, gradient, self.weight * information, prior_variance
-        )
+        information *= self.weight
+        return QuadraticModel(point.coefficients, gradient, information, prior_variance)
 
     def update_prior(self, quadratic: QuadraticModel, iteration: int) -> Array:
         damping = min(1, UNDAMPED_ITERATION_COUNT / (iteration + 1)) ** 2

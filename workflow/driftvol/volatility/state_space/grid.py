@@ -59,11 +59,9 @@ class Grid:
         logs = np.clip(logs, low - 1, high + 1)
         centre, variance = float(logs.mean()), float(logs.var())
         signal = max(variance - BLOCK_LOG_VARIANCE, MIN_SPREAD**2)
-        half_widths = (
-            np.array([centre - low, high - centre]) / max(variance, signal) ** 0.5 + MARGIN
-        )
+        half_widths = np.array([centre - low, high - centre]) / max(variance, signal) ** 0.5
         spread = (signal / (1 - min(within_fraction, MAX_WITHIN_FRACTION))) ** 0.5
-        below, above = spread * np.clip(half_widths, MIN_HALF_WIDTH, MAX_HALF_WIDTH)
+        below, above = spread * np.clip(half_widths + MARGIN, MIN_HALF_WIDTH, MAX_HALF_WIDTH)
         return cls(np.linspace(centre - below, centre + above, NODE_COUNT), centre, spread)
 
     @classmethod
@@ -74,11 +72,8 @@ class Grid:
         excess = max((upper - median) ** 2 - (noise_upper - noise_median) ** 2, 0)
         spread = max(float(excess**0.5 / NORMAL_QUANTILE), MIN_MIXING_SPREAD)
         centre = float(median - noise_median)
-        return cls(
-            centre + spread * np.linspace(-MAX_HALF_WIDTH, MAX_HALF_WIDTH, NODE_COUNT),
-            centre,
-            spread,
-        )
+        nodes = centre + spread * np.linspace(-MAX_HALF_WIDTH, MAX_HALF_WIDTH, NODE_COUNT)
+        return cls(nodes, centre, spread)
 
     @cached_property
     def standardised(self) -> Array:

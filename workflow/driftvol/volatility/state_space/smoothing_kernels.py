@@ -91,16 +91,23 @@ def _apply_band(band: Array, padded: Array, total: Array, moment: Array | None) 
 
     `moment` gets the same sum, weighted by the shift.
     """
-    total[:] = 0
-    if moment is not None:
-        moment[:] = 0
-    for tap in range(len(band)):
-        shift = tap - len(band) // 2
+    half_width = len(band) // 2
+    first = len(total) - half_width
+    for node in range(len(total)):
+        total[node] = band[0, node] * padded[np.uint64(first + node)]
+        if moment is not None:
+            moment[node] = np.float32(-half_width) * total[node]
+    for pair in range(half_width):  # two taps in each pass halve the memory traffic
         for node in range(len(total)):
-            term = band[tap, node] * padded[np.uint64(len(total) + shift + node)]
-            total[node] += term
+            node_total, node_moment = total[node], total[node] if moment is None else moment[node]
+            for offset in range(1, 3):
+                tap = 2 * pair + offset
+                term = band[np.uint64(tap), node] * padded[np.uint64(first + tap + node)]
+                node_total += term
+                node_moment += np.float32(tap - half_width) * term
+            total[node] = node_total
             if moment is not None:
-                moment[node] += np.float32(shift) * term
+                moment[node] = node_moment
 
 
 @compile_ordered_kernel
@@ -124,11 +131,9 @@ def run_forward(levels: Array, chain: Chain, start: Array) -> tuple[Array, Array
     for time in range(len(levels)):
         level = levels[time]
         densities[time] = density = _pool_products(predicted[time], emission[level], pooled)
+        scale = (_ONE - redraw) / density
         for fast in range(fast_count):
-            resampling_weight, scale = (
-                (_ONE - persistence) * fast_weights[fast],
-                (_ONE - redraw) / density,
-            )
+            resampling_weight = (_ONE - persistence) * fast_weights[fast]
             for node in range(node_count):
                 mass = predicted[time, fast, node] * emission[level, fast, node]
                 if fast_count > 1:
@@ -136,9 +141,8 @@ def run_forward(levels: Array, chain: Chain, start: Array) -> tuple[Array, Array
                 padded[np.uint64(node_count + node)] = mass
             _apply_band(incoming[level], padded, propagated, None)
             for node in range(node_count):
-                predicted[time + 1, fast, node] = (
-                    scale * propagated[node] + redraw * stationary[fast, node]
-                )
+                mass = scale * propagated[node] + redraw * stationary[fast, node]
+                predicted[time + 1, fast, node] = mass
     return predicted, densities
 
 
@@ -179,9 +183,8 @@ def run_backward(
         for fast in range(fast_count):
             for node in range(node_count):
                 total = mean[node] + persistence * (propagated[fast, node] - mean[node])
-                backward[time, fast, node] = emission[level, fast, node] * (
-                    redraw + keep_scale * total
-                )
+                total = redraw + keep_scale * total
+                backward[time, fast, node] = emission[level, fast, node] * total
         if counts is not None and predicted is not None:
             block = time // counts.block_length
             weight = _ONE / _pool_products(predicted[time], backward[time], filtered)
