@@ -20,6 +20,7 @@ include: "workflow/rules/theory.smk"
 
 
 onstart:
+    export_forced_batches()
     select_status_command()
     require_array_within_job_limit()
 

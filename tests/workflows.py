@@ -5,6 +5,7 @@ import os
 import sys
 from contextlib import chdir
 from importlib import import_module
+from itertools import product
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 
@@ -13,11 +14,9 @@ from snakemake.utils import update_config
 
 from driftvol.study.design.config import Config
 from driftvol.study.execution.aggregation import write_summary
-from driftvol.study.execution.batch import write_batch
 from driftvol.study.execution.plan import Plan
-from driftvol.study.execution.precision import compute_next_counts
-from driftvol.study.execution.replication import ReplicationRunner
-from driftvol.study.execution.shards import plan_shards
+from driftvol.study.execution.precision import write_round
+from driftvol.study.execution.store import BatchStore
 from driftvol.study.execution.summary import Summary
 
 ROOT = Path(__file__).parents[1]
@@ -26,6 +25,7 @@ PLUGIN = ROOT / "examples/plugin.py"
 MANUAL_PAGES = {
     path: path.read_text() for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 }
+BATCH_FILES = "results/batches/*/*/*/*/*.npz"
 TABLES = ["results/tables/drift_mise.csv", "results/tables/volatility_mise.csv"]
 # Importing Snakemake takes longer than most of these runs, so each is forked from a server.
 FORK_SERVER = multiprocessing.get_context("forkserver")
@@ -54,15 +54,19 @@ def run_study(directory, *arguments, **overrides):
     """Run the missing batches of `build_plan`. Return the summary and their labels."""
     directory.mkdir(exist_ok=True)
     with chdir(directory):
-        plan, computed = build_plan(*arguments, **overrides), []
-        counts, previous_counts = plan.initial_counts, None
-        while counts != previous_counts:
-            shards = plan_shards(plan, counts, slot_count=1)
-            for path, job in sorted(item for shard in shards for item in shard.jobs.items()):
-                write_batch(ReplicationRunner(job), plan.select_method_keys(path), path)
-                prefix = f"{job.experiment.model.label}/{job.experiment.size}"
-                computed += (f"{prefix}/{method.label}/{path.stem}" for method in job.methods)
-            counts, previous_counts = compute_next_counts(plan, counts), counts
+        plan = build_plan(*arguments, **overrides)
+        stored = set(Path().glob(BATCH_FILES))
+        for number, replications in enumerate(plan.study.rounds, 1):
+            for key, batch in product(plan.read_round(number), plan.split_range(replications)):
+                BatchStore(plan, key).compute_missing(batch)
+            if number < len(plan.study.rounds):
+                write_round(plan, number)
+        computed = [
+            f"{case.model.label}/{size}/{plan.methods[key].label}/{path.stem}"
+            for path in sorted(set(Path().glob(BATCH_FILES)) - stored)
+            for case, size in [plan.experiments[path.parts[-3]]]
+            for key in path.parent.name.split("_")
+        ]
         write_summary(plan)
         return Summary.read(plan.summary_path), computed
 

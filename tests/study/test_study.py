@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from workflows import run_study
+from workflows import build_plan, run_study
 
 from driftvol.study.metrics.monte_carlo import estimate_ratio
 from driftvol.study.problems.seeds import create_rng
@@ -51,6 +51,19 @@ def test_only_missing_batches_are_computed(tmp_path):
     assert list_computed(methods=["nw-loocv", {"name": "nw-loocv", "bandwidth": [0.2, 0.3]}]) == [
         "model3/40/nw-loocv, bandwidth=0.3/1-3"
     ]
+
+
+def test_a_range_reuses_the_parts_of_any_stored_ranges(tmp_path):
+    (expected,) = run_study(tmp_path / "a", replications=7, batch_size=2)[0].cells
+    next(tmp_path.glob("a/**/3-4.npz")).unlink()
+    summary, computed = run_study(tmp_path / "a", replications=7, batch_size=3)
+    assert computed == ["model3/40/nw-loocv/3-3", "model3/40/nw-loocv/4-4"]
+    np.testing.assert_equal(summary.cells[0].arrays, expected.arrays)
+
+
+def test_a_long_sweep_of_one_model_and_size_has_several_jobs():
+    plan = build_plan(sweep={"horizon": [2 + index / 100 for index in range(1000)]})
+    assert plan.split_range(range(1, 13)) == [range(1, 6), range(6, 11), range(11, 13)]
 
 
 def test_pilot_seeds_differ_from_study_seeds():

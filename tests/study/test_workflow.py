@@ -7,6 +7,7 @@ import subprocess
 import time
 from collections import Counter
 from contextlib import suppress
+from itertools import product
 
 import pandas as pd
 import psutil
@@ -20,8 +21,7 @@ def completed_run(quick_run, tmp_path):
 
 
 def count_planned_jobs(directory, *arguments, **overrides):
-    """Count by rule, with enough cores for each batch file to have its own job."""
-    output = run_workflow(directory, *arguments, "--dry-run", "--cores", "64", **overrides)
+    output = run_workflow(directory, *arguments, "--dry-run", **overrides)
     return Counter(re.findall(r"^(?:local)?rule (?!all)(\w+):", output, re.MULTILINE))
 
 
@@ -51,6 +51,8 @@ def test_the_quick_preset_writes_all_outputs(quick_run):
         assert len(table) == cells
         assert table.mise.to_dict() == pytest.approx(losses.mean().to_dict())
         assert table.mcse.to_dict() == pytest.approx(losses.sem().to_dict(), rel=1e-4)
+    (benchmark,) = results.glob("benchmarks/drift/model1/40/1-3.*.tsv")
+    assert "max_rss" in benchmark.read_text()
     record = json.loads((results / "provenance.json").read_text())
     assert (record["format_version"], record["config"]["drift"]["replications"]) == (1, 3)
 
@@ -70,9 +72,18 @@ def test_deleting_the_batches_reruns_nothing_until_they_are_needed(completed_run
 
 
 def test_forceall_covers_the_batches_of_an_earlier_config(completed_run):
-    overrides = {"drift": {"models": ["model1", "model2"]}, "volatility": {"models": []}}
-    assert "batch" not in count_planned_jobs(completed_run, **overrides)
-    assert count_planned_jobs(completed_run, "--forceall", **overrides)["batch"] == 2
+    overrides = {"drift": {"models": ["model1"], "batch_size": 2}}
+    arguments = completed_run, TABLES[0]
+    assert "1-2: 0 fits computed, 8 reused" in run_workflow(*arguments, **overrides)
+    assert "1-2: 8 fits computed, 0 reused" in run_workflow(*arguments, "--forceall", **overrides)
+
+
+def test_a_dry_run_names_each_job_and_writes_no_result(tmp_path):
+    drift = {"models": ["model1", "kink"], "sizes": [20, 40], "batch_size": 2}
+    output = run_workflow(tmp_path, TABLES[0], "-n", drift=drift | {"sweep": {"noise": [0, 0.1]}})
+    jobs = re.findall(r"wildcards: study=drift, model=(.*), size=(.*), replications=(.*),", output)
+    assert sorted(jobs) == sorted(product(["model1", "kink"], ["20", "40"], ["1-2", "3-3"]))
+    assert not (tmp_path / "results").exists()
 
 
 def test_an_invalid_config_starts_no_job(tmp_path):
@@ -108,7 +119,7 @@ def has_batch_job(process):
 
 
 def test_killed_runs_end_with_the_same_tables(tmp_path, quick_run):
-    # As a job starts, and when it has written the first of its four batch files.
+    # As a job starts, and when the first of the four jobs has written its batch file.
     for condition in (
         has_batch_job,
         lambda process: any(tmp_path.glob("results/batches/**/1-3.npz")),
@@ -129,7 +140,7 @@ def test_killed_runs_end_with_the_same_tables(tmp_path, quick_run):
     assert read_tables(tmp_path).items() <= read_tables(quick_run).items()
 
 
-def test_a_plugin_appears_in_every_output_and_reruns_only_its_jobs(completed_run):
+def test_a_plugin_appears_in_every_output_and_reruns_only_its_cells(completed_run):
     plugin = shutil.copy(PLUGIN, completed_run / "mine.py")
     overrides = {
         "plugins": ["mine.py"],
@@ -143,8 +154,9 @@ def test_a_plugin_appears_in_every_output_and_reruns_only_its_jobs(completed_run
     for name in ("drift_pendulum", "figure1_spells", "figure2_spells", "figure2_by_moments"):
         assert (completed_run / f"results/figures/{name}.png").exists()
     plugin.write_text(plugin.read_text().replace("DEGREE = 3", "DEGREE = 5"))
-    # For each kind: its method on both models, and our methods on its model.
-    assert count_planned_jobs(completed_run, **overrides)["batch"] == 6
+    output = run_workflow(completed_run, TABLES[0], **overrides)
+    assert "model1 at size 40, replications 1-3: 3 fits computed, 12 reused" in output
+    assert "pendulum at size 40, replications 1-3: 15 fits computed, 0 reused" in output
 
 
 def test_a_failed_replication_is_named_and_can_be_replayed(tmp_path):

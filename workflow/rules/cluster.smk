@@ -3,9 +3,10 @@
 import subprocess
 from functools import cache
 
+from driftvol.study.execution.batch import parse_range
 from driftvol.study.execution.resources import (
     estimate_aggregation_resources,
-    estimate_largest_shard_resources,
+    estimate_batch_resources,
 )
 
 
@@ -14,15 +15,26 @@ def uses_job_arrays():
     return bool(getattr(workflow.executor_settings, "array_jobs", None))
 
 
+def estimate_job_resources(wildcards):
+    study, count = CONFIG.studies[wildcards.study], len(parse_range(wildcards.replications))
+    return estimate_batch_resources(study, wildcards.model, int(wildcards.size), count)
+
+
 @cache
-def estimate_array_resources():
-    return estimate_largest_shard_resources(PLANS.values())
+def estimate_array_resource(name):
+    return max(
+        estimate_batch_resources(study, model, study.sizes[-1], count)[name]
+        for study in CONFIG.studies.values()
+        for model in {model.name for model in study.models}
+        for count in [min(PLANS[study.name].range_length, max(map(len, study.rounds)))]
+    )
 
 
 def scale_batch_resource(name):
     def get_resource(wildcards, attempt):
-        resources = estimate_array_resources() if uses_job_arrays() else wildcards
-        return attempt * int(resources[name])
+        if uses_job_arrays():
+            return attempt * estimate_array_resource(name)
+        return attempt * estimate_job_resources(wildcards)[name]
 
     return get_resource
 

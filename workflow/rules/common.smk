@@ -1,8 +1,9 @@
 # The validated config, the plans made from it, and the functions that the rules share.
 
 import json
+import os
 import sys
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
 from snakemake.exceptions import WorkflowError
@@ -10,13 +11,13 @@ from snakemake.exceptions import WorkflowError
 from driftvol.errors import InputError
 from driftvol.files import write_text
 from driftvol.plugins.loading import NAME_PATTERN
+from driftvol.study.execution.batch import format_range
 from driftvol.study.execution.cache_key import PACKAGE_DIRECTORY, hash_files, list_source_files
 from driftvol.study.design.config import KINDS, Config
 from driftvol.study.execution.plan import Plan
-from driftvol.study.execution.precision import get_round_path, read_counts
+from driftvol.study.execution.store import FORCE_VARIABLE
 from driftvol.study.report.catalogue import list_figures, list_tables
 from driftvol.study.report.obsolete import remove_obsolete_outputs
-from driftvol.study.execution.shards import plan_shards
 
 
 def resolve_plugin_path(plugin):
@@ -40,10 +41,13 @@ CONFIG_JSON = CONFIG.to_json()
 PLANS = {name: Plan(study) for name, study in CONFIG.studies.items()}
 FIGURES, TABLES = list_figures(CONFIG), list_tables(CONFIG)
 # Without .snakemake/, Snakemake cannot detect a changed config. This input is recreated with that
-# directory, so outputs that have no metadata are older than it and are rebuilt.
+# directory, so outputs that have no metadata are older than it and are rebuilt. A rule cannot
+# create it, since a missing input triggers no job whose output exists.
 METADATA_MARKER = Path(".snakemake/driftvol-marker")
 if not METADATA_MARKER.exists():
     write_text(METADATA_MARKER, "")
+# In results/batches/, so that deleting the batch files also deletes their jobs' outputs.
+BATCH_MARKER = "results/batches/jobs/{study}/{model}/{size}/{replications}.{digest}.done"
 REPORT_CODE = hash_files(
     [
         *sorted(PACKAGE_DIRECTORY.glob("study/report/*.py")),
@@ -58,6 +62,9 @@ PYTHON = [sys.executable, "-P", "-m"]
 
 wildcard_constraints:
     study=NAME_PATTERN,
+    model=NAME_PATTERN,
+    size="[0-9]+",
+    replications="[0-9]+-[0-9]+",
     digest="[0-9a-f]+",
 
 
@@ -111,51 +118,39 @@ def format_figure_settings(study, wildcards):
     return json.dumps({"figures": figures, "dpi": CONFIG.plot.dpi})
 
 
-def count_job_slots():
-    resources = workflow.resource_settings
-    return (workflow.non_local_exec_or_dryrun and resources.nodes) or resources.cores or 1
+def list_round_batches(study, number):
+    """List the outputs of the jobs of round `number`: models x sizes x ranges of replications."""
+    plan = PLANS[study]
+    ranges = plan.split_range(plan.study.rounds[number - 1])
+    return [
+        path
+        for (model, size), keys in plan.group_experiments(number).items()
+        for path in expand(
+            BATCH_MARKER,
+            study=study,
+            model=model,
+            size=size,
+            replications=list(map(format_range, ranges)),
+            digest=plan.compute_job_digest(keys),
+        )
+    ]
 
 
-@cache
-def list_shards(study, number, target):
-    """List the markers of the shards that `target` waits for, with the counts of round `number`.
-
-    Complete shards stay in the list, or Snakemake would see changed inputs in the next run.
-    """
-    directory, plan = Path("results/shards", target.name), PLANS[study]
-    complete_markers, settings = set(directory.glob("*.done")), workflow.dag_settings
-    is_forced = settings.forceall or "batch" in settings.forcerun
-    if workflow.remote_exec or (target.exists() and not is_forced):
-        return sorted(complete_markers)
-    shards = plan_shards(plan, read_counts(plan, number), count_job_slots(), is_forced)
-    planned_shards = {directory / f"{shard.name}.done": shard for shard in shards}
-    # A complete shard is replanned if its batch files were deleted.
-    outdated_markers = complete_markers if is_forced else complete_markers & planned_shards.keys()
-    if not workflow.dryrun:
-        for marker in outdated_markers:
-            marker.unlink()
-        for marker, shard in planned_shards.items():
-            write_text(marker.with_suffix(".json"), shard.to_json())
-    return sorted(complete_markers - outdated_markers | planned_shards.keys())
-
-
-def list_final_shards(wildcards):
-    """List a study's shards. With `relative_mcse`, each round is a checkpoint."""
-    plan, number = PLANS[wildcards.study], 1
-    counts, rounds = plan.initial_counts, []
-    while plan.study.design.relative_mcse:
-        rounds += checkpoints.round.get(**wildcards, number=number).output
-        number += 1
-        if counts == (counts := read_counts(plan, number)):
+def list_batches(wildcards):
+    """List the batches of a study up to round `wildcards.number`, by default of all its rounds."""
+    study, paths = wildcards.study, list_round_batches(wildcards.study, 1)
+    for number in range(1, int(wildcards.get("number", len(PLANS[study].study.rounds)))):
+        paths += checkpoints.round.get(study=study, digest=wildcards.digest, number=number).output
+        if not (added_paths := list_round_batches(study, number + 1)):
             break
-    return rounds + list_shards(wildcards.study, number, plan.summary_path)
+        paths += added_paths
+    return paths
 
 
-def list_round_shards(wildcards):
-    study, number = wildcards.study, int(wildcards.number)
-    for previous in range(1, number):
-        checkpoints.round.get(study=study, digest=wildcards.digest, number=previous)
-    return list_shards(study, number, get_round_path(PLANS[study], number))
+def export_forced_batches():
+    """Tell the batch jobs, through their environment, whether to ignore the stored files."""
+    if workflow.dag_settings.forceall or "batch" in workflow.dag_settings.forcerun:
+        os.environ[FORCE_VARIABLE] = "1"
 
 
 def remove_obsolete_results():

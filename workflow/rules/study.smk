@@ -6,28 +6,31 @@
 # Here and in the other rules, `tee` sends a job's messages to both its log and the terminal.
 
 
-# The output is an empty file that marks a shard as complete. The batch files that it wrote are
-# found by name, so later runs can use them in any combination.
+# One job for each study, model, size and range of replications. It fits every method at every swept
+# value, except where results/batches/ has that replication from any earlier config. Its output
+# marks those batch files as complete.
 rule batch:
     output:
-        touch("results/shards/{target}/{digest}-{mem_mb}MB-{runtime}min.done"),
+        touch(BATCH_MARKER),
     log:
-        "results/logs/batches/{target}/{digest}-{mem_mb}MB-{runtime}min.log",
+        "results/logs/batches/{study}/{model}/{size}/{replications}.{digest}.log",
+    benchmark:
+        "results/benchmarks/{study}/{model}/{size}/{replications}.{digest}.tsv"
     # The longest first, and all before the figures, which then use the idle cores.
-    priority: lambda wildcards: int(wildcards.runtime)
+    priority: lambda wildcards: estimate_job_resources(wildcards)["runtime"]
     threads: 1
     resources:
         mem_mb=scale_batch_resource("mem_mb"),
         runtime=scale_batch_resource("runtime"),
-    params:
-        shard=lambda wildcards, output: Path(output[0]).with_suffix(".json"),
     shell:
-        "{PYTHON:q} driftvol.study batch {params.shard:q} 2>&1 | tee {log:q} >&2"
+        "{PYTHON:q} driftvol.study batch {CONFIG_JSON:q} {wildcards.study:q} {wildcards.model:q}"
+        " {wildcards.size} {wildcards.replications} {wildcards.digest} 2>&1 | tee {log:q} >&2"
 
 
+# With `relative_mcse`: selects the experiments whose replications the next round doubles.
 checkpoint round:
     input:
-        list_round_shards,
+        list_batches,
     output:
         "results/summaries/{study}.{digest}.round{number}.json",
     log:
@@ -40,7 +43,7 @@ checkpoint round:
 
 rule aggregate:
     input:
-        list_final_shards,
+        list_batches,
     output:
         "results/summaries/{study}.{digest}.npz",
     log:

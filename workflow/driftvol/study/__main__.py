@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import sys
 import time
 import traceback
@@ -12,34 +13,38 @@ import numpy as np
 
 from driftvol.files import write_text
 from driftvol.numerics.threads import limit_blas_threads
+from driftvol.study.design.config import Config
 from driftvol.study.design.job import Job
-from driftvol.study.execution.batch import KEY_SEPARATOR, write_batch
-from driftvol.study.execution.cache_key import compute_experiment_key, compute_method_key
+from driftvol.study.execution.batch import parse_range
+from driftvol.study.execution.plan import Plan
 from driftvol.study.execution.replication import ReplicationError, ReplicationRunner
-lazy from driftvol.study.design.config import Config
+from driftvol.study.execution.store import FORCE_VARIABLE, BatchStore
 lazy from driftvol.study.execution.aggregation import write_summary
 lazy from driftvol.study.execution.calibration import write_calibration
-lazy from driftvol.study.execution.plan import Plan
 lazy from driftvol.study.execution.precision import write_round
 lazy from driftvol.study.execution.provenance import format_provenance
 
 PROGRESS_INTERVAL_SECONDS = 5  # between progress messages: a convention
 
 
-def run_shard(shard_file: str) -> None:
-    """Write the batch files that `shard_file` lists. Exit if their cache keys are outdated."""
-    jobs, report_time = json.loads(Path(shard_file).read_text()), time.monotonic()
-    for index, (target, job_fields) in enumerate(jobs.items()):
+def run_batch(
+    settings: str, study: str, model: str, size: str, replications: str, digest: str
+) -> None:
+    """Compute the `replications` that are not stored, in every cell of `model` and `size`."""
+    plan, numbers = _load_plan(settings, study), parse_range(replications)
+    label = f"{study}: {model} at size {size}, replications {replications}"
+    round_number = sum(added.start <= numbers.start for added in plan.study.rounds)
+    keys = plan.group_experiments(round_number)[model, int(size)]
+    if plan.compute_job_digest(keys) != digest:
+        sys.exit(f"{label}: the code or a library changed after planning: rerun the workflow")
+    fit_count, report_time = 0, time.monotonic()
+    for index, key in enumerate(keys):
         if time.monotonic() > report_time + PROGRESS_INTERVAL_SECONDS:
-            print(f"{shard_file}: {index} of {len(jobs)} batches done", file=sys.stderr)
+            print(f"{label}: {index} of {len(keys)} swept values done", file=sys.stderr)
             report_time = time.monotonic()
-        runner, path = ReplicationRunner(job := Job.from_dict(job_fields)), Path(target)
-        kind, registry = job.experiment.kind, runner.registry
-        keys = [compute_method_key(kind, method, job.metrics, registry) for method in job.methods]
-        is_current = compute_experiment_key(job.experiment, registry) == path.parts[-3]
-        if not (is_current and set(keys) <= set(path.parent.name.split(KEY_SEPARATOR))):
-            sys.exit(f"{path}: the code or a library changed after planning: rerun the workflow")
-        write_batch(runner, keys, path)
+        fit_count += BatchStore(plan, key).compute_missing(numbers, FORCE_VARIABLE in os.environ)
+    reused_count = len(keys) * len(plan.methods) * len(numbers) - fit_count
+    print(f"{label}: {fit_count} fits computed, {reused_count} reused", file=sys.stderr)
 
 
 def replay_replication(settings: str, replication: str) -> None:
@@ -54,12 +59,12 @@ def replay_replication(settings: str, replication: str) -> None:
 
 def aggregate_study(settings: str, study: str) -> None:
     """Write the summary of `study`."""
-    write_summary(Plan(_load_config(settings, study).studies[study]))
+    write_summary(_load_plan(settings, study))
 
 
-def write_round_counts(settings: str, study: str, round_number: str) -> None:
-    """Write the replication counts that follow round `round_number` of `study`."""
-    write_round(Plan(_load_config(settings, study).studies[study]), int(round_number))
+def complete_round(settings: str, study: str, round_number: str) -> None:
+    """Write the experiments of `study` that continue after round `round_number`."""
+    write_round(_load_plan(settings, study), int(round_number))
 
 
 def calibrate_rules(settings: str, target: str) -> None:
@@ -76,11 +81,15 @@ def _load_config(settings: str, *studies: str) -> Config:
     return Config(json.loads(settings), studies, is_validated=True)
 
 
+def _load_plan(settings: str, study: str) -> Plan:
+    return Plan(_load_config(settings, study).studies[study])
+
+
 ACTIONS: dict[str, Callable[..., None]] = {
-    "batch": run_shard,
+    "batch": run_batch,
     "replay": replay_replication,
     "aggregate": aggregate_study,
-    "round": write_round_counts,
+    "round": complete_round,
     "calibrate": calibrate_rules,
     "record": record_provenance,
 }
@@ -90,8 +99,8 @@ def main() -> None:
     """Run the action that the command line names."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("action", choices=ACTIONS)
-    parser.add_argument("settings", help="a shard's file; or as JSON, a job or the whole config")
-    parser.add_argument("targets", nargs="*", help="a file, a replication's number, or studies")
+    parser.add_argument("settings", help="as JSON, the whole config, or the job to replay")
+    parser.add_argument("targets", nargs="*", help="the action's other arguments")
     arguments = parser.parse_args()
     try:
         ACTIONS[arguments.action](arguments.settings, *arguments.targets)

@@ -143,10 +143,12 @@ class Study:
             self._validate_variants()
 
     @property
-    def max_replications(self) -> int:
-        """The most replications that a cell can have."""
-        design = self.design
-        return max(design.replications, design.max_replications if design.relative_mcse else 0)
+    def rounds(self) -> list[range]:
+        """The replications that each round can add. Only `relative_mcse` gives several rounds."""
+        design, rounds = self.design, [range(1, self.design.replications + 1)]
+        while design.relative_mcse and (count := rounds[-1][-1]) < design.max_replications:
+            rounds.append(range(count + 1, min(2 * count, design.max_replications) + 1))
+        return rounds
 
     def build_experiment(self, case: Case, size: int) -> Experiment:
         """Build the experiment of `case` at the given `size`."""

@@ -1,13 +1,14 @@
 """Aggregation of batch files into a summary, with one cell's curves in memory at a time."""
 
-from pathlib import Path
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 
 from driftvol.numerics.arrays import Array
-from driftvol.study.execution.batch_reading import iter_batches
+from driftvol.study.execution.batch import Batch
 from driftvol.study.execution.plan import Plan
-from driftvol.study.execution.precision import compute_final_counts
+from driftvol.study.execution.store import BatchStore
 from driftvol.study.execution.summary import Cell, Summary
 from driftvol.study.metrics.errors import WEIGHTED_ERROR
 from driftvol.study.metrics.monte_carlo import decompose_errors
@@ -19,10 +20,11 @@ _ERROR_FIELD = f"metric/{WEIGHTED_ERROR}"
 def write_summary(plan: Plan) -> None:
     """Aggregate the batches of `plan`, and write `plan.summary_path`."""
     study, cells = plan.study, []
-    counts = compute_final_counts(plan)
-    for experiment_key, (case, size) in plan.experiments.items():
-        for method_key, paths in plan.locate_batches(experiment_key, counts).items():
-            arrays = _aggregate_cell(plan, method_key, paths, counts[experiment_key][method_key])
+    for experiment_key, count in plan.read_counts().items():
+        store, (case, size) = BatchStore(plan, experiment_key), plan.experiments[experiment_key]
+        for method_key, segments in store.locate_batches(count).items():
+            read_batches = partial(store.iter_batches, method_key, segments)
+            arrays = _aggregate_cell(read_batches, count, study.metrics)
             method = plan.methods[method_key]
             cells.append(Cell(case.model, case.sweep, size, method, arrays))
     design = {key: value for key, value in study.to_dict().items() if key != "batch_size"}
@@ -34,10 +36,13 @@ def write_summary(plan: Plan) -> None:
     Summary(design, cells).write(plan.summary_path)
 
 
-def _aggregate_cell(plan: Plan, method_key: str, paths: list[Path], count: int) -> dict[str, Array]:
+def _aggregate_cell(
+    read_batches: Callable[[], Iterator[Batch]], count: int, metrics: list[str]
+) -> dict[str, Array]:
     arrays: dict[str, Array] = {}
-    error_sum = None
-    for rows, batch in iter_batches(plan, method_key, paths, count):
+    error_sum, rows = None, slice(0, 0)
+    for batch in read_batches():
+        rows = slice(rows.stop, rows.stop + len(batch.records))
         arrays |= {"axes": batch.axes, "truth": batch.truth}
         for name in batch.records.dtype.names or ():
             values = batch.records[name]
@@ -51,12 +56,13 @@ def _aggregate_cell(plan: Plan, method_key: str, paths: list[Path], count: int) 
                 arrays[name] = np.full((count, *values.shape[1:]), np.nan, dtype)
             arrays[name][rows] = values
     if error_sum is not None:
-        terms = np.empty((2, count))
-        for rows, batch in iter_batches(plan, method_key, paths, count):
-            errors = batch.records[_ERROR_FIELD].reshape(-1, error_sum.size)
-            terms[:, rows] = decompose_errors(errors, error_sum.ravel() / count, count)
+        mean_error = error_sum.ravel() / count
+        errors = (
+            batch.records[_ERROR_FIELD].reshape(-1, error_sum.size) for batch in read_batches()
+        )
+        terms = np.hstack([decompose_errors(values, mean_error, count) for values in errors])
         for metric, values in zip(("squared-bias", "variance"), terms, strict=True):
-            if metric in plan.study.metrics:
+            if metric in metrics:
                 arrays[f"metric/{metric.replace('-', '_')}"] = values
     curves = arrays.pop("curve")
     arrays["curves"] = curves[:MAX_STORED_CURVE_COUNT].copy()

@@ -27,18 +27,21 @@ class Batch(NamedTuple):
     truth: Array
 
 
-def parse_range(path: Path) -> tuple[int, int]:
-    """Parse the first and last replication, counted from 1, from a batch file's name."""
-    first, last = path.stem.split("-")
-    return int(first), int(last)
+def format_range(replications: range) -> str:
+    """Format as "FIRST-LAST". Replications are counted from 1."""
+    return f"{replications[0]}-{replications[-1]}"
+
+
+def parse_range(text: str) -> range:
+    """Invert `format_range`."""
+    first, last = text.split("-")
+    return range(int(first), int(last) + 1)
 
 
 def write_batch(runner: ReplicationRunner, method_keys: Sequence[str], path: Path) -> None:
     """Run the replications that `path` names, and store each method's records under its key."""
-    first, last = parse_range(path)
-    replications = range(first, last + 1)
     with limit_blas_threads():
-        rows = [runner.run_replication(replication) for replication in replications]
+        rows = [runner.run_replication(replication) for replication in parse_range(path.stem)]
     arrays: dict[str, Any] = {
         key: _stack_records(records)
         for key, records in zip(method_keys, zip(*rows, strict=True), strict=True)

@@ -1,14 +1,13 @@
-"""The mapping from a study's cells to their batch files, stored or missing."""
+"""The names of a study's cells, jobs and files. They follow from the config and the code."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+import json
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from functools import cached_property
-from itertools import batched, chain
 from pathlib import Path
 
 from driftvol.study.design.job import Job, Variant
 from driftvol.study.design.study import Case, Study
-from driftvol.study.execution.batch import KEY_SEPARATOR, parse_range
 from driftvol.study.execution.cache_key import (
     compute_digest,
     compute_experiment_key,
@@ -17,10 +16,12 @@ from driftvol.study.execution.cache_key import (
 )
 
 BATCH_DIRECTORY, SUMMARY_DIRECTORY = Path("results/batches"), Path("results/summaries")
-MAX_METHODS_PER_JOB = 12  # their keys must fit in a file name of 255 bytes, with other wildcards
-_AGGREGATION_FILES = ("aggregation.py", "precision.py", "summary.py", "../metrics/monte_carlo.py")
-
-type Counts = dict[str, dict[str, int]]  # of replications, by experiment key and method key
+# Unless `batch_size` is larger. It spreads a long sweep of one model and size over several jobs.
+MAX_SAMPLES_PER_JOB = 5000
+_AGGREGATION_FILES = (
+    *("aggregation.py", "precision.py", "store.py", "summary.py"),
+    "../metrics/monte_carlo.py",
+)
 
 
 class Plan:
@@ -56,17 +57,50 @@ class Plan:
         keys = [*self.experiments, *self.methods, *self.study.not_installed]
         return SUMMARY_DIRECTORY / f"{self.study.name}.{compute_digest(design, code, keys)}.npz"
 
-    @property
-    def initial_counts(self) -> Counts:
-        """The number of replications of each cell, before any that `relative_mcse` adds."""
-        count = self.study.design.replications
-        return {key: dict.fromkeys(self.methods, count) for key in self.experiments}
+    @cached_property
+    def range_length(self) -> int:
+        """The most replications of one job."""
+        batch_size = self.study.design.batch_size
+        case_count = max(Counter(case.model.name for case in self.study.cases).values(), default=1)
+        return max(1, min(batch_size, max(batch_size, MAX_SAMPLES_PER_JOB) // case_count))
 
-    def select_method_keys(self, path: Path) -> list[str]:
-        """Select this study's methods among those of the batch file `path`."""
-        if path.parts[-3] not in self.experiments:
-            return []
-        return [key for key in path.parent.name.split(KEY_SEPARATOR) if key in self.methods]
+    def split_range(self, replications: range) -> list[range]:
+        """Split `replications` into the ranges of single jobs."""
+        length = self.range_length
+        return [
+            replications[index : index + length] for index in range(0, len(replications), length)
+        ]
+
+    def get_round_path(self, round_number: int) -> Path:
+        """Get the file that lists the experiments that continue after round `round_number`."""
+        return self.summary_path.with_suffix(f".round{round_number}.json")
+
+    def read_round(self, round_number: int) -> list[str]:
+        """Read the experiment keys of a round, counted from 1. Earlier ones must be complete."""
+        if round_number == 1:
+            return list(self.experiments)
+        return json.loads(self.get_round_path(round_number - 1).read_text())
+
+    def read_counts(self) -> dict[str, int]:
+        """Read the final number of replications of each experiment, by experiment key."""
+        counts: dict[str, int] = {}
+        for number, replications in enumerate(self.study.rounds, 1):
+            if not (keys := self.read_round(number)):
+                break
+            counts |= dict.fromkeys(keys, replications[-1])
+        return counts
+
+    def group_experiments(self, round_number: int) -> dict[tuple[str, int], list[str]]:
+        """Group the experiment keys of a round by model name and size. A job computes one group."""
+        groups = defaultdict(list)
+        for key in self.read_round(round_number):
+            case, size = self.experiments[key]
+            groups[case.model.name, size].append(key)
+        return groups
+
+    def compute_job_digest(self, experiment_keys: Sequence[str]) -> str:
+        """Hash the keys of the cells that a job computes."""
+        return compute_digest(sorted(experiment_keys), sorted(self.methods))
 
     def build_job(self, experiment_key: str, method_keys: Sequence[str]) -> Job:
         """Build the job that computes the given cells."""
@@ -81,56 +115,3 @@ class Plan:
         ]
         plugins = dict.fromkeys(entry.plugin for entry in entries if entry.plugin)
         return Job(experiment, methods, tuple(study.metrics), tuple(plugins))
-
-    def list_batches(self, counts: Counts | None = None) -> list[Path]:
-        """List the files that hold `counts` replications, by default `initial_counts`."""
-        counts = counts or self.initial_counts
-        cells = (self.locate_batches(key, counts).values() for key in self.experiments)
-        return list(dict.fromkeys(path for paths in chain(*cells) for path in paths))
-
-    def locate_batches(self, experiment_key: str, counts: Counts) -> dict[str, list[Path]]:
-        """Locate the files that cover the replications of each method, in order, by method key.
-
-        Stored files are used whatever batch size and other methods they were computed with.
-        Methods that lack the same range share one new file and its simulations. Each plugin and
-        peer has files of its own, since its cost is unknown.
-        """
-        case, size = self.experiments[experiment_key]
-        directory = BATCH_DIRECTORY / case.model.name / str(size) / experiment_key
-        stored, estimators = self._list_stored_batches(directory), self.study.registry.estimators
-        paths_by_method: dict[str, list[Path]] = {key: [] for key in self.methods}
-        missing = defaultdict(list)
-        for key, method in sorted(self.methods.items()):
-            entry = estimators[self.study.kind][method.name]
-            for first, last in self._split_range(stored[key], counts[experiment_key][key]):
-                if first in stored[key]:
-                    paths_by_method[key].append(stored[key][first])
-                else:
-                    missing[entry.plugin, entry.requires, f"{first}-{last}.npz"].append(key)
-        for (*_, name), keys in missing.items():
-            for group in batched(keys, MAX_METHODS_PER_JOB, strict=False):
-                for key in group:
-                    paths_by_method[key].append(directory / KEY_SEPARATOR.join(group) / name)
-        return {key: sorted(paths, key=parse_range) for key, paths in paths_by_method.items()}
-
-    def _list_stored_batches(self, directory: Path) -> dict[str, dict[int, Path]]:
-        """Index the stored files by method key and first replication."""
-
-        def rank_file(path: Path) -> tuple[object, ...]:
-            # Later files take precedence: the longest range, then the most methods of this study.
-            return parse_range(path), len(self.select_method_keys(path)), -len(str(path)), path
-
-        stored: dict[str, dict[int, Path]] = defaultdict(dict)
-        for path in sorted(directory.glob("*/[0-9]*-*[0-9].npz"), key=rank_file):
-            for key in self.select_method_keys(path):
-                stored[key][parse_range(path)[0]] = path
-        return stored
-
-    def _split_range(self, stored: dict[int, Path], count: int) -> Iterator[tuple[int, int]]:
-        first = 1
-        while first <= count:
-            last = min(first + self.study.design.batch_size - 1, count)
-            if first in stored:
-                last = parse_range(stored[first])[1]
-            yield first, last
-            first = last + 1
