@@ -66,6 +66,20 @@ def test_a_long_sweep_of_one_model_and_size_has_several_jobs():
     assert plan.split_range(range(1, 13)) == [range(1, 6), range(6, 11), range(11, 13)]
 
 
+def test_rounds_keep_the_methods_of_an_experiment_on_the_same_replications(tmp_path):
+    overrides = {"relative_mcse": 0.1, "replications": 2, "models": ["model1"], "sizes": [10]}
+
+    def count_replications(*bandwidths):
+        methods = [{"name": "nw-loocv", "bandwidth": list(bandwidths)}]
+        return [
+            len(cell.loss) for cell in run_study(tmp_path, methods=methods, **overrides)[0].cells
+        ]
+
+    (noisy_count,), (biased_count,) = count_replications(0.05), count_replications(2.0)
+    assert biased_count < noisy_count
+    assert count_replications(0.05, 2.0) == [noisy_count, noisy_count]
+
+
 def test_pilot_seeds_differ_from_study_seeds():
     assert create_rng(1, "m", 5, 1).random() != create_rng(1, "m", 5, 1, pilot=True).random()
 

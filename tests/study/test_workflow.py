@@ -44,6 +44,10 @@ def test_the_quick_preset_writes_all_outputs(quick_run):
             "boundary_share",
             "boundary_share_mcse",
             "not_converged",
+            "reference",
+            "ratio",
+            "ratio_mcse",
+            "ratio_count",
         ]
         losses = (
             pd.read_csv(results / f"tables/{kind}_replications.csv").groupby(table.index.names).loss
@@ -173,6 +177,21 @@ def test_a_failed_replication_is_named_and_can_be_replayed(tmp_path):
     assert not (tmp_path / TABLES[0]).exists()
     replay = re.search("Replay it alone with:\n(.*)", output)[1]
     assert "not finite" in subprocess.run(replay, shell=True, capture_output=True, text=True).stderr
+
+
+def test_recorded_failures_leave_every_table_and_figure(tmp_path):
+    (tmp_path / "singular.py").write_text(
+        "import numpy as np\nfrom driftvol import DriftMethod\n"
+        "METHODS = [DriftMethod('singular', lambda sample: np.linalg.inv(np.zeros((2, 2))))]"
+    )
+    drift = {"models": ["model2"], "methods": ["nw-loocv"], "on_error": "record"}
+    overrides = {"plugins": ["singular.py"], "drift": drift, "volatility": {"models": []}}
+    run_workflow(tmp_path, **overrides)
+    assert pd.read_csv(tmp_path / TABLES[0]).failed.tolist() == [0, 3]
+    assert (tmp_path / "results/figures/paper_vs_ours_drift.png").exists()
+    replay = pd.read_csv(tmp_path / "results/tables/drift_failures.csv").replay[2]
+    output = subprocess.run(replay, shell=True, capture_output=True, text=True).stderr
+    assert "Replication 3 of model2 at size 40 failed in singular: LinAlgError" in output
 
 
 def test_compare_and_the_report(completed_run):

@@ -18,6 +18,7 @@ rule comparison_tables:
     output:
         markdown="results/compare/compare.md",
         csv="results/compare/compare.csv",
+        failures="results/compare/compare_failures.csv",
     log:
         "results/logs/comparison_tables.log",
     resources:

@@ -46,7 +46,13 @@ for study, directory_name in TABLES.items():
                 stem=list_table_stems(study),
                 suffix=["md", "tex", "html"],
             ),
-            replications=f"results/{directory_name}/{study}_replications.csv",
+            details=expand(
+                "results/{directory}/{study}_{name}.csv",
+                directory=directory_name,
+                study=study,
+                name=["replications", "ratios"]
+                + ["failures"] * (CONFIG.studies[study].design.on_error == "record"),
+            ),
         log:
             f"results/logs/tables/{study}.log",
         resources:

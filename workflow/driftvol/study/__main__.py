@@ -105,7 +105,8 @@ def main() -> None:
     try:
         ACTIONS[arguments.action](arguments.settings, *arguments.targets)
     except ReplicationError as error:
-        traceback.print_exception(error.__cause__)
+        if error.__cause__:
+            traceback.print_exception(error.__cause__)
         sys.exit(str(error))
 
 

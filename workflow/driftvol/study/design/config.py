@@ -106,6 +106,7 @@ class Config:
                 if only is None or scenario.name in only:
                     overrides = dict(scenario.model_extra or {})
                     if target == "theory":  # the theorems cover only built-in entries
+                        overrides["on_error"] = "stop"  # and a verdict needs every replication
                         overrides["exclude"] = self._list_plugin_names(scenario.kind)
                     key = f"{target}.{scenario.name}"
                     self._add_study(scenario.name, key, scenario.kind, overrides)

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import groupby, product
 from operator import attrgetter
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, TypeAdapter
 
@@ -59,6 +59,7 @@ class Design(StrictSection, extra="allow"):
     exclude: list[str] = Field(default_factory=list)
     relative_mcse: Positive | None = None
     max_replications: ReplicationCount = DEFAULT_MAX_REPLICATIONS
+    on_error: Literal["stop", "record"] = "stop"
 
 
 @dataclass(frozen=True)

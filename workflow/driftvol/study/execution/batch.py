@@ -14,7 +14,7 @@ import numpy as np
 from driftvol.files import write_atomically
 from driftvol.numerics.arrays import Array
 from driftvol.numerics.threads import limit_blas_threads
-from driftvol.study.execution.replication import Record, ReplicationRunner
+from driftvol.study.execution.replication import FAILURE, Record, ReplicationRunner
 
 KEY_SEPARATOR = "_"
 
@@ -67,9 +67,12 @@ def read_batch(path: Path, method_key: str) -> Batch:
 
 
 def _stack_records(records: Sequence[Record]) -> Array:
-    """Build a structured array, with NaN where a record lacks a field."""
-    fields = dict.fromkeys(field for record in records for field in record)
-    columns = {name: np.array([record.get(name, np.nan) for record in records]) for name in fields}
+    """Build a structured array, with NaN or "" where a record lacks a field."""
+    examples = {field: value for record in records for field, value in record.items()}
+    columns = {}
+    for field, example in examples.items():
+        default = "" if field == FAILURE else np.full_like(example, np.nan)
+        columns[field] = np.array([record.get(field, default) for record in records])
     dtype = [(field, column.dtype, column.shape[1:]) for field, column in columns.items()]
     table = np.empty(len(records), dtype)
     for field, column in columns.items():

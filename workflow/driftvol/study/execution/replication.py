@@ -19,8 +19,10 @@ from driftvol.study.metrics.errors import WEIGHTED_ERROR
 from driftvol.study.problems.base import Outcome, Truth
 from driftvol.study.problems.seeds import create_rng
 
-# Keys: "curve", "metric/NAME", "parameter/NAME" and "flag/NAME".
+# Keys: "curve", "metric/NAME", "parameter/NAME" and "flag/NAME"; or FAILURE, with a NaN loss.
 type Record = dict[str, Any]
+FAILURE = "failure"
+MAX_MESSAGE_LENGTH = 1000  # characters: every row of a batch file has room for its longest message
 
 # After freeing a block this large, glibc reuses freed memory instead of returning it to the
 # system, which saves a tenth of the run time. Its limit for that threshold is 32 MiB.
@@ -30,11 +32,20 @@ MALLOC_THRESHOLD_BYTES = 30_000_000
 class ReplicationError(RuntimeError):
     """A replication failed. The message has the command that replays it."""
 
+    def __init__(self, job: Job, replication: int, message: str) -> None:
+        model, size = job.experiment.model.label, job.experiment.size
+        super().__init__(
+            f"Replication {replication} of {model} at size {size} failed in {message}\n"
+            f"Replay it alone with:\n{format_replay_command(job, replication)}\n"
+            "To count failed replications and continue, set on_error: record."
+        )
+
 
 class ReplicationRunner:
-    """Runs the replications of `job`."""
+    """Runs the replications of `job`. If `records_failures`, a failure gives a record."""
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, records_failures: bool = False) -> None:
+        self._records_failures = records_failures
         np.empty(MALLOC_THRESHOLD_BYTES, np.uint8)
         experiment = job.experiment
         self.job, self.registry = job, Registry(job.plugins)
@@ -63,20 +74,23 @@ class ReplicationRunner:
         Raises
         ------
         ReplicationError
-            If a step raises, or an estimate is not finite.
+            If a step raises or an estimate is not finite, unless failures are recorded.
         """
-        records, stage = [], "the simulation"
+        methods = self.job.methods
         try:
             dataset, truth = self.simulate(replication)
-            for method, estimator in zip(self.job.methods, self._estimators, strict=True):
-                stage = method.label
-                # For a method that draws from NumPy's global generator.
-                np.random.seed(replication)  # noqa: NPY002
-                truth_arguments = [truth] if method.name.endswith(PRIVILEGED_SUFFIXES) else []
+        except Exception as error:
+            return [self._handle_failure(replication, "the simulation", error)] * len(methods)
+        records = []
+        for method, estimator in zip(methods, self._estimators, strict=True):
+            # For a method that draws from NumPy's global generator.
+            np.random.seed(replication)  # noqa: NPY002
+            truth_arguments = [truth] if method.name.endswith(PRIVILEGED_SUFFIXES) else []
+            try:
                 outcome = Outcome(estimator, dataset, estimator.fit(dataset, *truth_arguments))
                 records.append(self._build_record(outcome, truth))
-        except Exception as error:
-            raise ReplicationError(self._describe_failure(replication, stage, error)) from error
+            except Exception as error:
+                records.append(self._handle_failure(replication, method.label, error))
         return records
 
     def _build_record(self, outcome: Outcome, truth: Truth) -> Record:
@@ -102,12 +116,18 @@ class ReplicationRunner:
             record["flag/at_boundary"] = float(at_boundary)
         return record
 
-    def _describe_failure(self, replication: int, stage: str, error: Exception) -> str:
-        experiment = self.job.experiment
-        plugins = tuple(str(Path(plugin).resolve()) for plugin in self.job.plugins)
-        job = json.dumps(replace(self.job, plugins=plugins).to_dict())
-        command = [sys.executable, "-m", "driftvol.study", "replay", job, str(replication)]
-        return (
-            f"Replication {replication} of {experiment.model.label} at size {experiment.size} "
-            f"failed in {stage}: {error!r}\nReplay it alone with:\n{shlex.join(command)}"
-        )
+    def _handle_failure(self, replication: int, stage: str, error: Exception) -> Record:
+        message = f"{stage}: {error!r}"
+        # A MemoryError depends on the job's resources, which a retry increases.
+        if not self._records_failures or isinstance(error, MemoryError):
+            raise ReplicationError(self.job, replication, message) from error
+        return {FAILURE: message[:MAX_MESSAGE_LENGTH], "metric/loss": np.nan}
+
+
+def format_replay_command(job: Job, replication: int) -> str:
+    """Format the shell command that runs one `replication` of `job`, from any directory."""
+    plugins = tuple(str(Path(plugin).resolve()) for plugin in job.plugins)
+    settings = json.dumps(replace(job, plugins=plugins).to_dict())
+    return shlex.join(
+        [sys.executable, "-m", "driftvol.study", "replay", settings, str(replication)]
+    )

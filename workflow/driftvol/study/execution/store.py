@@ -75,7 +75,9 @@ class BatchStore:
 
     def _compute_file(self, keys: Sequence[str], segment: range, path: Path | None = None) -> None:
         path = path or self._directory / KEY_SEPARATOR.join(keys) / f"{format_range(segment)}.npz"
-        write_batch(ReplicationRunner(self._plan.build_job(self._experiment_key, keys)), keys, path)
+        job = self._plan.build_job(self._experiment_key, keys)
+        runner = ReplicationRunner(job, self._plan.study.design.on_error == "record")
+        write_batch(runner, keys, path)
 
     def _select_method_keys(self, path: Path) -> list[str]:
         return [key for key in path.parent.name.split(KEY_SEPARATOR) if key in self._plan.methods]

@@ -3,10 +3,10 @@
 import json
 import math
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -14,6 +14,14 @@ from driftvol.errors import InputError
 from driftvol.files import CORRUPTION_ERRORS, write_atomically
 from driftvol.numerics.arrays import Array
 from driftvol.study.design.job import Variant, format_label
+
+
+class Failure(NamedTuple):
+    """A failed `replication`, counted from 1, and the shell command that replays it."""
+
+    replication: int
+    message: str
+    replay: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,8 +36,9 @@ class Cell:
     size : int
     arrays : dict of str to ndarray
         `axes` (d, m), and tabulated on them `truth`, the pointwise `median`, and the first
-        replications' curves in `curves`. Also one value per replication under "metric/NAME",
-        "parameter/NAME" and "flag/NAME".
+        replications' curves in `curves`. Also one value per successful replication under
+        "metric/NAME", "parameter/NAME" and "flag/NAME". If none succeeded, the curves are NaN.
+    failures : list of Failure
     """
 
     model: Variant
@@ -37,6 +46,7 @@ class Cell:
     size: int
     method: Variant
     arrays: dict[str, Array]
+    failures: list[Failure] = field(default_factory=list)
 
     @cached_property
     def case(self) -> str:
@@ -45,8 +55,15 @@ class Cell:
 
     @property
     def loss(self) -> Array:
-        """The integrated squared error of each replication."""
+        """The integrated squared error of each successful replication."""
         return self.arrays["metric/loss"]
+
+    @cached_property
+    def is_successful(self) -> Array:
+        """A boolean for each replication that was run."""
+        mask = np.ones(len(self.loss) + len(self.failures), bool)
+        mask[[failure.replication - 1 for failure in self.failures]] = False
+        return mask
 
     def select_columns(self, group: str) -> dict[str, Array]:
         """Select the columns of a `group`: "metric", "parameter" or "flag"."""
@@ -78,7 +95,8 @@ class Summary:
         labels = []
         for cell in self.cells:
             shapes = {name: values.shape for name, values in cell.arrays.items()}
-            labels.append([vars(cell.model), cell.sweep, cell.size, vars(cell.method), shapes])
+            keys = [vars(cell.model), cell.sweep, cell.size, vars(cell.method)]
+            labels.append([*keys, shapes, cell.failures])
             for name, values in cell.arrays.items():
                 parts[name].append(values.ravel())
         arrays: dict[str, Any] = {name: np.concatenate(chunks) for name, chunks in parts.items()}
@@ -97,8 +115,9 @@ class Summary:
                 message = f"{path} is corrupted ({error}) and was deleted: rerun the workflow"
                 raise InputError(message) from None
         cells = []
-        for model, sweep, size, method, shapes in labels:
+        for model, sweep, size, method, shapes, failures in labels:
             cells.append(cell := Cell(Variant(**model), sweep, size, Variant(**method), {}))
+            cell.failures.extend(map(Failure._make, failures))
             for name, shape in shapes.items():
                 count = math.prod(shape)
                 cell.arrays[name] = arrays[name][:count].reshape(shape)

@@ -6,6 +6,9 @@ import shutil
 import sys
 from pathlib import Path
 from pkgutil import resolve_name
+from typing import Any
+
+lazy from matplotlib.figure import Figure
 
 from driftvol.errors import InputError
 from driftvol.files import write_atomically
@@ -39,16 +42,29 @@ def main() -> None:
     match arguments.action:
         case "figures":
             for name, (function, options) in settings["figures"].items():
-                draw = resolve_name(f"driftvol.study.report.{function}")
                 paths = [path for path in targets if path.stem == name]
                 with apply_style():
-                    save_figure(draw(*summaries, **options), paths, settings["dpi"])
+                    save_figure(
+                        _draw_figure(function, summaries[0], options), paths, settings["dpi"]
+                    )
         case "verdicts":
             write_verdicts(summaries, targets[0].parent)
         case "tables":
             write_study_tables(summaries[0], targets[0].parent)
         case "comparison":
             write_comparison(summaries, targets[0].parent)
+
+
+def _draw_figure(function: str, summary: Summary, options: dict[str, Any]) -> Figure:
+    """Draw a figure, or a notice if a cell without a successful replication prevents it."""
+    try:
+        return resolve_name(f"driftvol.study.report.{function}")(summary, **options)
+    except KeyError, ValueError:
+        if all(len(cell.loss) for cell in summary.cells):
+            raise
+    figure = Figure((6, 1))
+    figure.text(0.5, 0.5, "Not drawn: every replication of a cell failed.", ha="center")
+    return figure
 
 
 if __name__ == "__main__":

@@ -6,7 +6,6 @@ from matplotlib.ticker import LogLocator, NullLocator
 
 from driftvol.plotting.style import MUTED, escape_label, get_colour
 from driftvol.study.execution.summary import Summary
-from driftvol.study.report.comparison import build_comparison_rows, select_reference
 from driftvol.study.report.labels import SIZE_SYMBOLS, format_model
 from driftvol.study.report.panels import count_legend_columns, format_method_title
 from driftvol.study.report.sweep_figures import draw_sweep
@@ -21,8 +20,8 @@ def draw_scenario(summary: Summary) -> Figure:
     if len(summary.sizes) > 1:
         return draw_sweep(summary, "size", ["loss"])
     figure = Figure((7, 1.8 + 0.42 * len(summary.cases)), layout="constrained")
-    axes, rows = figure.add_subplot(xscale="log"), build_comparison_rows(TidyTables(summary))
-    (size,), reference = summary.sizes, select_reference(summary)
+    axes, tidy = figure.add_subplot(xscale="log"), TidyTables(summary)
+    (size,), reference = summary.sizes, tidy.reference
     has_ratios = len(summary.methods) > 1
     columns = ("ratio", "ratio_mcse") if has_ratios else ("mise", "mcse")
     for index, method in enumerate(summary.methods):
@@ -35,7 +34,8 @@ def draw_scenario(summary: Summary) -> Figure:
                 axes.axvline(1, color=MUTED)
                 continue
         y = np.arange(len(cells)) + 0.6 * ((index + 0.5) / len(summary.methods) - 0.5)
-        value, error = ([rows[cell][column] for cell in cells] for column in columns)
+        rows = list(map(tidy.build_cell_row, cells))
+        value, error = ([row.get(column, np.nan) for row in rows] for column in columns)
         axes.errorbar(value, y, xerr=2 * np.array(error), fmt=".", c=get_colour(index), label=label)
     titles = [escape_label(format_model(cell.model, cell.sweep)) for cell in cells]
     axes.set_yticks(range(len(cells)), titles)

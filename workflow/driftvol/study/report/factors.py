@@ -12,6 +12,7 @@ RESERVED_COLUMNS = frozenset(
         *("scenario", "model", "size", "method", "replication", "replications"),
         *("loss", "mise", "mcse", "published", "ratio", "verdict", "precision_reached"),
         *("converged", "not_converged", "at_boundary", "boundary_share"),
+        *("failed", "message", "replay", "reference", "ratio_mcse", "ratio_count"),
     )
 )
 

@@ -54,14 +54,22 @@ def format_number(value: float, error: float | None = None) -> str:
 
 
 def format_ratio(value: float, error: float) -> str:
-    """Format as 1.33 ± 0.07, or with three decimals if `error` needs them."""
-    decimals = MIN_DECIMALS + (error < 0.005)
+    """Format as 1.33 ± 0.07, with up to four decimals if `error` needs them."""
+    if not math.isfinite(error) or 0 < value < 0.01 or value >= 1000:
+        return format_number(value, error)
+    decimals = MIN_DECIMALS + (error < 0.005) + (0 < error < 0.0005)
     return f"{value:z.{decimals}f} ± {error:.{decimals}f}"
 
 
 def format_percentage(value: float, error: float) -> str:
-    """Format a fraction as 95.1 ± 0.7%."""
-    return f"{100 * value:.1f} ± {100 * error:.1f}%"
+    """Format a fraction as 95.1 ± 0.7%, without the parts that are NaN."""
+    parts = [f"{100 * part:.1f}" for part in (value, error) if math.isfinite(part)]
+    return " ± ".join(parts) + "%" * bool(parts)
+
+
+def append_count(text: str, count: int, total: int) -> str:
+    """Append "(11 of 40)" to the `text` of a mean that uses `count` of `total` replications."""
+    return text if count == total else f"{text} ({count} of {total})".lstrip()
 
 
 def escape_markdown(text: str) -> str:

@@ -12,7 +12,7 @@ from driftvol.numerics.arrays import Array
 from driftvol.plotting.style import BEAM, MEDIAN, TRUTH, escape_label
 from driftvol.study.execution.summary import Cell, Summary
 from driftvol.study.metrics.monte_carlo import estimate_mean
-from driftvol.study.report.formats import format_number
+from driftvol.study.report.formats import append_count, format_number
 from driftvol.study.report.labels import format_method, format_model, get_equation
 
 # In inches at the legend's 8 points: a mean character, and a handle with its padding.
@@ -54,7 +54,8 @@ def format_method_title(summary: Summary, cell: Cell) -> str:
 
 def format_mise(cell: Cell) -> str:
     """Format the MISE of `cell` with its standard error."""
-    return f"MISE {format_number(*estimate_mean(cell.loss))}"
+    text = format_number(*estimate_mean(cell.loss))
+    return f"MISE {append_count(text, len(cell.loss), len(cell.is_successful))}"
 
 
 def pad_limits(low: float, high: float, fraction: float = 0.08) -> tuple[float, float]:

@@ -12,14 +12,14 @@ from driftvol.study.report.formats import (
     format_html,
     format_markdown,
     format_number,
-    format_percentage,
     format_ratio,
 )
 from driftvol.study.report.latex import format_latex
 from driftvol.study.report.published import describe_agreement
-from driftvol.study.report.tidy import Row, TidyTables
+from driftvol.study.report.tidy import FAILURE_COLUMNS, RATIO_COLUMNS, Row, TidyTables
 
 _NOTES = {
+    "Failed": "the number of replications that raised an error, which the means leave out",
     "At boundary": "the share of selections at an end of their candidates",
     "Not converged": "the number of fits, which stay in the means",
     "Replications": "* marks a cell that stopped at max_replications, short of relative_mcse",
@@ -40,28 +40,40 @@ def write_study_tables(summary: Summary, directory: Path) -> None:
     write_csv(stem.with_suffix(".csv"), rows.values(), tidy.cell_columns)
     replications = directory / f"{summary.name}_replications.csv"
     write_csv(replications, tidy.iter_replication_rows(), tidy.replication_columns)
+    ratios = directory / f"{summary.name}_ratios.csv"
+    write_csv(ratios, tidy.iter_ratio_rows(), [*tidy.key_columns, *RATIO_COLUMNS])
+    if tidy.records_failures:
+        failures = directory / f"{summary.name}_failures.csv"
+        write_csv(failures, tidy.iter_failure_rows(), [*tidy.key_columns, *FAILURE_COLUMNS])
 
-    texts = {cell: _format_cell_row(row, tidy) for cell, row in rows.items()}
-    columns = ["MISE", "Published", *map(labels.format_metric, tidy.metrics.values()), *_NOTES]
+    texts = {cell: _format_cell_row(cell, row, tidy) for cell, row in rows.items()}
+    titles = map(labels.format_metric, tidy.metrics.values())
+    columns = ["MISE", "Ratio", "Published", *titles, *_NOTES]
     caption = "Means ± their Monte-Carlo standard errors"
     if not summary.design.get("relative_mcse"):
         caption += f", from {summary.design['replications']} replications a cell"
     used_columns = {name for row in texts.values() for name in row}
     notes = [f"{name}: {note}" for name, note in _NOTES.items() if name in used_columns]
+    if "Ratio" in used_columns:
+        method = next(cell.method for cell in rows if cell.method.label == tidy.reference)
+        title = labels.format_method(method, {})
+        notes.insert(0, f"Ratio: the MISE over that of {title}, on the same samples")
     write_table(stem, _build_table(summary, ". ".join([caption, *notes]) + ".", texts, columns))
     if summary.name == "drift":
-        published = {cell: row for cell, row in rows.items() if row["published"]}
+        published = {
+            cell: row for cell, row in rows.items() if row["published"] and len(cell.loss) > 1
+        }
         _write_verdicts(tidy, published, directory / "published")
 
 
-def _format_cell_row(row: Row, tidy: TidyTables) -> dict[str, str]:
-    texts = {"MISE": format_number(row["mise"], row["mcse"])}
+def _format_cell_row(cell: Cell, row: Row, tidy: TidyTables) -> dict[str, str]:
+    means = tidy.format_means(cell, row)
+    texts = {"MISE": means.pop("mise")}
+    texts |= {labels.format_metric(column): text for column, text in means.items()}
     if row["published"]:
         texts["Published"] = format_number(row["published"])
-    for column in tidy.metrics.values():
-        if column in row:
-            format_mean = format_percentage if column.endswith("coverage") else format_number
-            texts[labels.format_metric(column)] = format_mean(row[column], row[f"{column}_mcse"])
+    if row["failed"]:
+        texts["Failed"] = str(row["failed"])
     if "boundary_share" in row:
         fraction, error = row["boundary_share"], row["boundary_share_mcse"]
         texts["At boundary"] = f"{100 * fraction:.0f} ± {100 * error:.0f}%"
