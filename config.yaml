@@ -12,7 +12,7 @@ drift:
   replications: 100
   batch_size: 500         # the most replications of a cell in one job
   coverage: false         # whether to measure how often the bands hold the truth
-  metrics: [ise]          # also sup-norm, squared-bias, variance, coverage, kernel-risks
+  metrics: [ise]          # also sup-norm, squared-bias, variance, coverage, weighted-risk
   sweep: {}               # lists of values of the settings below, such as {noise: [0, 0.03]}
   relative_mcse: null     # such as 0.02: double the replications until each MISE is this precise
   max_replications: 10000
@@ -59,7 +59,7 @@ calibration:
   sizes: [5000, 20000]
   replications: 40
 
-# `snakemake theory`. Scenarios as in `compare`; the verdicts are drawn from these three names.
+# `snakemake theory`. Scenarios as in `compare`; the verdicts are drawn from these four names.
 theory:
   - &paper
     name: theory-bound
@@ -77,11 +77,21 @@ theory:
   - <<: *paper
     name: theory-rates
     sizes: [1250, 5000, 20000, 80000]
-    methods: [mellin, mellin-literal, mellin-general-literal, mellin-oracle]
+    methods:
+      - mellin
+      - mellin-literal
+      - mellin-general-literal
+      - {name: mellin-oracle, rule: [literal, general-literal]}
     metrics: []
     sweep: {dt: [balanced, 0.01]}
     replications: 20
     substeps: 4
+  - <<: *paper
+    name: theory-weighted
+    models: [exp-ou, cir]
+    methods: [{name: mellin, c: [0.9, 1.0, 1.3], cutoff: [1.0, 2.0]}]
+    metrics: [weighted-risk, mellin-risks]
+    sweep: {}
   - name: theory-kernel
     kind: drift
     models: [model1, model2, model3, model4]
@@ -130,8 +140,20 @@ compare:
   - <<: *euler
     name: slow-peers
     models: [model1, model3, double-well]
-    methods: [gp, sfi-oracle, kernelsmooth]
+    methods: [gp, kernelsmooth]
     replications: 4
+    metrics: [ise]
+    coverage: false
+    substeps: 20
+  # On other seeds, SFI's presets "clean" and "auto" gave the same errors on these models.
+  - <<: *euler
+    name: continuous-sfi
+    models: [model1, model2, model3, model4]
+    methods:
+      - gp
+      - {name: sfi-field-oracle, min_degree: 1, max_degree: 9}
+      - {name: sfi-field-oracle, min_degree: 7, max_degree: 7, pastis: true}
+    replications: 12
     metrics: [ise]
     coverage: false
     substeps: 20

@@ -62,11 +62,12 @@ def test_plugins_can_be_excluded(plugins):
     assert [variant.name for variant in study.models + study.methods] == ["model3", "nw-loocv"]
 
 
-def test_a_wrapped_method_has_the_loss_of_the_built_in_one(tmp_path, plugins):
-    methods = [{"name": name, "c": [1, 1.1]} for name in ("mellin", "wrapped")]
-    cells = run_study(tmp_path, "volatility", plugins, methods=methods, replications=2)[0].cells
-    for built_in, wrapped in zip(cells[:2], cells[2:], strict=True):
-        np.testing.assert_allclose(wrapped.loss, built_in.loss, rtol=0.005)
+@pytest.mark.parametrize(("c", "interval"), [(1, None), (1.1, [-3, 3])])
+def test_a_wrapped_method_has_the_loss_of_the_built_in_one(tmp_path, plugins, c, interval):
+    methods = [{"name": name, "c": c} for name in ("mellin", "wrapped")]
+    overrides = {"methods": methods, "replications": 2, "loss_interval": interval}
+    built_in, wrapped = run_study(tmp_path, "volatility", plugins, **overrides)[0].cells
+    np.testing.assert_allclose(wrapped.loss, built_in.loss, rtol=0.005)
 
 
 def test_bias_and_variance_add_up_to_the_mise(tmp_path):

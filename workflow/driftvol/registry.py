@@ -168,6 +168,7 @@ METRICS: dict[Kind, dict[str, Entry]] = {
     "drift": {
         **_SHARED_METRICS,
         "coverage": Entry("study.metrics.drift_bands:compute_coverage"),
+        "weighted-risk": Entry("study.metrics.kernel_risks:compute_weighted_risk"),
         "kernel-risks": Entry("study.metrics.kernel_risks:compute_kernel_risks"),
         "diffusion": Entry("study.metrics.drift:compute_diffusion_metrics"),
         "feature-coverage": Entry("study.metrics.drift:compute_feature_coverage"),
@@ -178,6 +179,8 @@ METRICS: dict[Kind, dict[str, Entry]] = {
     "volatility": {
         **_SHARED_METRICS,
         "coverage": Entry("study.metrics.density_bands:compute_coverage"),
+        "weighted-risk": Entry("study.metrics.mellin_risks:compute_weighted_risk"),
+        "mellin-risks": Entry("study.metrics.mellin_risks:compute_stochastic_terms"),
         "law": Entry("study.metrics.volatility:compute_law_metrics"),
         "path": Entry("study.metrics.volatility:compute_path_metrics"),
     },

@@ -32,7 +32,13 @@ theory:
   - name: theory-rates
     kind: volatility
     models: [exp-ou]
-    methods: [mellin, mellin-general-literal, mellin-oracle]
+    methods: [mellin-general-literal, {name: mellin-oracle, rule: general-literal}]
+  - name: theory-weighted
+    kind: volatility
+    models: [exp-ou]
+    sizes: [1000]
+    methods: [{name: mellin, c: [1.0, 1.3], cutoff: 1.0}]
+    metrics: [weighted-risk, mellin-risks]
   - name: theory-kernel
     kind: drift
     models: [model1]

@@ -108,7 +108,10 @@ class ReplicationRunner:
                     raise ValueError(f"the metric {name} repeats the column {column!r}")
                 else:
                     record[key] = float(value)
-        if not (np.isfinite(record["metric/loss"]) and np.isfinite(record["curve"]).all()):
+        is_valid = np.isfinite(record["metric/loss"]) or self.problem.has_infinite_loss(
+            outcome.curve
+        )
+        if not (is_valid and np.isfinite(record["curve"]).all()):
             raise FloatingPointError("the estimate is not finite")
         record |= {f"parameter/{name}": float(value) for name, value in result.parameters.items()}
         record["flag/converged"] = float(result.converged)

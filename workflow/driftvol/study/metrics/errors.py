@@ -30,4 +30,6 @@ def compute_sup_norm(outcome: Outcome, truth: Truth) -> float:
 
 def compute_weighted_error(outcome: Outcome, truth: Truth) -> dict[str, Array]:
     """Tabulate the weighted error, from which aggregation computes squared bias and variance."""
+    if truth.problem.has_infinite_loss(outcome.curve):
+        return {}
     return {WEIGHTED_ERROR: truth.problem.compute_weighted_error(outcome.curve).astype(np.float32)}

@@ -10,8 +10,8 @@ from driftvol.numerics.arrays import Array
 def estimate_mean(values: Array) -> tuple[float, float]:
     """Estimate the mean and its standard error from the `values` (R,) that are not NaN."""
     values = values[~np.isnan(values)]
-    if len(values) < 2:
-        return (float(values[0]) if len(values) else math.nan), math.nan
+    if len(values) < 2 or np.isinf(values).any():
+        return (float(values.mean()) if len(values) else math.nan), math.nan
     return float(values.mean()), float(values.std(ddof=1) / np.sqrt(len(values)))
 
 
@@ -22,7 +22,9 @@ def estimate_ratio(numerator: Array, denominator: Array) -> tuple[float, float]:
     """
     count = min(len(numerator), len(denominator))
     numerator, denominator = numerator[:count], denominator[:count]
-    ratio = numerator.mean() / denominator.mean()
+    ratio = float(numerator.mean()) / float(denominator.mean() or np.nan)
+    if np.isinf(numerator).any() or np.isinf(denominator).any():
+        return ratio, math.nan
     return float(ratio), estimate_mean((numerator - ratio * denominator) / denominator.mean())[1]
 
 

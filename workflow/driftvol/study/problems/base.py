@@ -48,6 +48,10 @@ class Problem(ABC):
     def compute_weighted_error(self, curve: Function) -> Array:
         """Return the error on a fixed grid, scaled so that its sum of squares is its integral."""
 
+    def has_infinite_loss(self, curve: Function) -> bool:
+        """Return whether the error of the finite `curve` is known not to be square-integrable."""
+        return False
+
     @abstractmethod
     def add_default_options(
         self, fields: Collection[str], options: dict[str, Any], size: int

@@ -11,9 +11,11 @@ from numpy.polynomial.legendre import leggauss
 
 from driftvol.errors import InputError
 from driftvol.numerics.arrays import Array
+from driftvol.numerics.grids import build_grid_points
+from driftvol.volatility.law import GridLaw
 from driftvol.volatility.mellin.result import MellinResult
 from driftvol.volatility.mellin.spectrum import STEP, Spectrum
-from driftvol.volatility.result import DensityResult, GridLaw, build_grid_points
+from driftvol.volatility.result import DensityResult
 
 # Quadrature settings, chosen during development.
 MAX_ABS_LOG_VARIANCE = 40.0  # the range that is searched for the support
@@ -125,14 +127,30 @@ class TrueDensity:
 
     def compute_loss(self, curve: Callable[[Array], Array]) -> float:
         """Compute the integrated squared error of `curve`, a function of points (m, d)."""
+        if self.has_infinite_loss(curve):
+            return math.inf
         if self.loss_interval is None and _is_plancherel_applicable(curve):
-            spectrum = curve.spectrum.truncate(curve.counts)
-            window = curve.spectrum.get_window(curve.counts)
-            transform = self.compute_transform(curve.spectrum)[window]
-            integrand = _compute_loss_integrand(spectrum, transform)
-            terms = replace(spectrum, values=integrand).compute_inversion_terms(curve.counts)[1]
-            return self.squared_norm + float(terms.sum())
+            return self.compute_weighted_risk(curve)
         return float(np.sum(self._loss_rule.compute_weighted_error(curve) ** 2))
+
+    def has_infinite_loss(self, curve: object) -> bool:
+        """Return whether `curve` has c != 1, so that a tail of it grows as exp((1 - c) log V)."""
+        is_mellin = self.loss_interval is None and isinstance(curve, MellinResult)
+        return is_mellin and bool(np.any(curve.spectrum.c != 1))  # type: ignore[attr-defined]
+
+    def compute_weighted_risk(self, result: MellinResult) -> float:
+        """Compute the integral of (estimate - f)^2 x^(2c - 1), by Plancherel's identity."""
+        spectrum, window = result.spectrum, result.spectrum.get_window(result.counts)
+        transform, spectrum = (
+            self.compute_transform(spectrum)[window],
+            spectrum.truncate(result.counts),
+        )
+        integrand = _compute_loss_integrand(spectrum, transform)
+        terms = replace(spectrum, values=integrand).compute_inversion_terms(result.counts)[1]
+        squares = self.law.mass**2 / self.law.steps.prod()
+        for axis, c in zip(self.law.axes, spectrum.c, strict=True):
+            squares = np.exp(2 * (c - 1) * axis) @ squares
+        return float(squares + terms.sum())
 
     def compute_weighted_error(self, curve: Callable[[Array], Array]) -> Array:
         """Compute the error at the nodes of a coarse rule, times the roots of their weights."""
@@ -166,22 +184,27 @@ class TrueDensity:
         return self.squared_norm + spectrum.integrate_to_cutoffs(integrand)
 
     def compute_transform(self, spectrum: Spectrum) -> Array:
-        """Compute the Mellin transform of V at c = 1, once for each grid of frequencies."""
-        key = (*spectrum.values.shape, *spectrum.steps)
+        """Compute the Mellin transform of V on the lines of `spectrum`, once for each grid."""
+        key = (*spectrum.values.shape, *spectrum.steps, *spectrum.c)
         if key not in self._transforms:
             transform = self.law.mass
-            for axis, t in zip(self.law.axes, spectrum.frequencies, strict=True):
-                transform = np.tensordot(transform, np.exp(1j * np.outer(axis, t)), (0, 0))
+            for axis, c, t in zip(self.law.axes, spectrum.c, spectrum.frequencies, strict=True):
+                transform = np.tensordot(transform, np.exp(np.outer(axis, c - 1 + 1j * t)), (0, 0))
             self._transforms[key] = transform
         return self._transforms[key]
 
 
 def _compute_loss_integrand(spectrum: Spectrum, transform: Array) -> Array:
     """Compute |estimate - truth|^2 - |truth|^2 at each frequency, from the `transform` of V."""
-    # The spectrum is that of V / exp(centre).
-    pairs = zip(spectrum.centre, spectrum.frequencies, strict=True)
-    phases = reduce(np.multiply.outer, (np.exp(-1j * centre * t) for centre, t in pairs))
-    return (spectrum.values.conj() * (spectrum.values - 2 * phases * transform)).real
+    values = uncentre_spectrum(spectrum)
+    return (values.conj() * (values - 2 * transform)).real
+
+
+def uncentre_spectrum(spectrum: Spectrum) -> Array:
+    """Convert the values of `spectrum`, which is that of V / exp(centre), to those for V."""
+    lines = zip(spectrum.centre, spectrum.c, spectrum.frequencies, strict=True)
+    factors = (np.exp(centre * (c - 1 + 1j * t)) for centre, c, t in lines)
+    return spectrum.values * reduce(np.multiply.outer, factors)
 
 
 def _is_plancherel_applicable(curve: object) -> TypeGuard[MellinResult]:

@@ -10,10 +10,10 @@ import numpy as np
 from driftvol.datasets.return_series import ReturnSeries
 from driftvol.models.variance import round_prices
 from driftvol.numerics.arrays import Array
+from driftvol.numerics.grids import build_grid_points
 from driftvol.study.problems.base import Function, Problem, Truth
 from driftvol.study.problems.true_density import TrueDensity, evaluate_on_grid
 from driftvol.volatility.mellin.known_noise import KnownNoiseSeries
-from driftvol.volatility.result import build_grid_points
 
 # Conventions of this study.
 CURVE_POINT_COUNT = 48  # on each axis of the stored curves
@@ -74,6 +74,9 @@ class VolatilityProblem(Problem):
 
     def compute_weighted_error(self, curve: Function) -> Array:
         return self.density.compute_weighted_error(curve)
+
+    def has_infinite_loss(self, curve: Function) -> bool:
+        return self.density.has_infinite_loss(curve)
 
     def add_default_options(
         self, fields: Collection[str], options: dict[str, Any], size: int

@@ -91,6 +91,10 @@ def _list_drift_figures(config: Config) -> dict[str, FigureSpec]:
         options = {"cases": list(cases.values()), "methods": methods}
         spec = FigureSpec("drift", "drift_figures:draw_bandwidths", options)
         figures["figures/bandwidths"] = spec
+    if cases and "nw-pco" in labels:
+        options = {"cases": list(cases.values()), "method": labels["nw-pco"]}
+        options["curve_count"] = config.plot.beam
+        figures["figures/pco"] = FigureSpec("drift", "drift_figures:draw_pco", options)
     return figures
 
 

@@ -5,7 +5,7 @@ from itertools import chain
 import numpy as np
 from matplotlib.figure import Figure
 
-from driftvol.plotting.style import get_colour
+from driftvol.plotting.style import MUTED, get_colour
 from driftvol.study.execution.summary import Summary
 from driftvol.study.report.panels import (
     add_curve_legend,
@@ -18,6 +18,7 @@ from driftvol.study.report.panels import (
 
 ERROR_QUANTILE = 0.99  # of the absolute errors, which sets the limits of an axis
 MAX_TICKS = 10
+MAX_MARKER_AREA = 900  # in squared points
 
 
 def draw_estimates(summary: Summary, case: str, methods: list[str], curve_count: int) -> Figure:
@@ -58,6 +59,31 @@ def draw_comparison(
         panels[-1].set(xlabel="$x$", ylim=pad_limits(-limit, limit))
     figure.supylabel(f"estimate minus true drift, N = {size:,}", fontsize="medium")
     add_curve_legend(figure, len(errors[:curve_count]))
+    return figure
+
+
+def draw_pco(summary: Summary, cases: list[str], method: str, curve_count: int) -> Figure:
+    """Draw PCO's estimates at the largest size, above the pairs of bandwidths that it selected."""
+    figure = Figure((0.8 + 2.9 * len(cases), 5.6), layout="constrained")
+    for (upper, lower), case in zip(
+        figure.subplots(2, len(cases), squeeze=False).T, cases, strict=True
+    ):
+        cell = summary.get_cell(case, summary.sizes[-1], method)
+        (x,), truth, curves = cell.arrays["axes"], cell.arrays["truth"], cell.arrays["curves"]
+        draw_curves(upper, x, truth, curves[:curve_count], cell.arrays["median"])
+        upper.set_title(f"{format_case_title(cell, '\n')}\n{format_mise(cell)}", fontsize=8)
+        upper.set(xlabel="$x$", ylim=pad_limits(truth.min(), truth.max(), 0.2))
+        selected = [cell.arrays[f"parameter/{name}"] for name in ("bandwidth", "density_bandwidth")]
+        pairs, counts = np.unique(selected, axis=1, return_counts=True)
+        lower.scatter(*pairs, MAX_MARKER_AREA * counts / counts.sum(), get_colour(0), alpha=0.6)
+        lower.axline((0, 0), slope=1, color=MUTED, linewidth=0.6)
+        limits = 0, 1.2 * np.nanmax(pairs)
+        lower.set(xlabel="numerator's bandwidth $h$", xlim=limits, ylim=limits)
+    figure.axes[0].set_ylabel("drift $b(x)$")
+    figure.axes[len(cases)].set_ylabel(r"denominator's bandwidth $\eta$")
+    title = f"{format_method_title(summary, cell)}, N = {cell.size:,}"
+    figure.suptitle(f"{title}. Below, the area of a point is its share of the replications")
+    add_curve_legend(figure, len(curves[:curve_count]))
     return figure
 
 

@@ -43,7 +43,7 @@ class ReportTable:
 def format_number(value: float, error: float | None = None) -> str:
     """Format as 2.53e-4 or (2.53 ± 0.11)e-4, with more digits if `error` would round to zero."""
     if not math.isfinite(value):
-        return ""
+        return "infinite" * (value == math.inf)
     if error is None or not math.isfinite(error):
         mantissa, _, power = f"{value:.{MIN_DECIMALS}e}".partition("e")
         return f"{mantissa}e{int(power)}"

@@ -14,11 +14,17 @@ from driftvol.study.report.labels import format_model
 from driftvol.study.report.tables import write_table
 from driftvol.study.theory.claims import CRITICAL_VALUE, Claim
 from driftvol.study.theory.drift import check_kernel_claims
-from driftvol.study.theory.volatility import build_term_rows, check_rates, check_risk_bound
+from driftvol.study.theory.volatility import (
+    build_term_rows,
+    check_rates,
+    check_risk_bound,
+    check_weighted_bound,
+)
 lazy from driftvol.plotting.style import get_colour
 
 CHECKS = {
     "theory-bound": check_risk_bound,
+    "theory-weighted": check_weighted_bound,
     "theory-rates": check_rates,
     "theory-kernel": check_kernel_claims,
 }
@@ -64,7 +70,7 @@ def _format_claim(claim: Claim) -> dict[str, str]:
     return {
         "Model": format_model(claim.model, {}),
         "Measured": measured,
-        "At most": f"{claim.limit:.2f}",
+        "At most": f"{claim.limit:z.2f}",
         "Verdict": claim.verdict,
     }
 

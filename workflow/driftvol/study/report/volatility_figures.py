@@ -18,12 +18,21 @@ from driftvol.study.report.panels import (
     pad_limits,
 )
 from driftvol.volatility.law import GridLaw
+from driftvol.volatility.mellin.spectrum import STEP
 
 # Conventions of these figures.
 POINT_COUNT = 120
 CENTRAL_LEVELS = np.array([0.05, 0.5, 0.95])
 MAX_LINEAR_RANGE = 3.0  # of log V, from its median to its 95% quantile, on a linear axis
 CONTOUR_FRACTIONS = np.array([0.1, 0.3, 0.6, 0.9])  # of the true density's maximum
+_CAP = r"$e^{\pi (k_1 + k_2)} \leq n$"
+RULE_CAPTIONS = {
+    "fine": f"rule (2.3) in steps of {STEP}, up to {_CAP}",
+    "literal": f"rule (2.3) on integers, up to {_CAP}",
+    "general": f"rule (4.7) in steps of {STEP}, up to {_CAP}",
+    "general-literal": r"rule (4.7) on integers, up to $\Lambda(k) \leq n$",
+    "direct": rf"penalty $\chi \Lambda(k) / n$ in steps of {STEP}, up to $k \leq \log n$",
+}
 
 
 class DensityView:
@@ -77,14 +86,14 @@ def draw_halves(
     """Draw Brenner Miguel's layout. Each half has truth and median above, two sections below."""
     cells = [summary.get_cell(case, size, method) for size, method in panels]
     view = DensityView(cells[0], section, is_linear=True)
-    figure = Figure(figsize=(11, 5.9), layout="constrained")
+    figure = Figure(figsize=(11, 6.3), layout="constrained")
     truth = view.interpolate_surface(view.truth)
     levels = np.asarray(MaxNLocator(12).tick_values(0, truth.max()))
     halves = figure.subfigures(1, 2, squeeze=False, wspace=0.04)[0]
     for half, cell in zip(halves, cells, strict=True):
         top, bottom = half.subplots(2, 2, sharey="row")
         title = f"{format_method_title(summary, cell)}, n = {cell.size:,}: {format_mise(cell)}"
-        half.suptitle(title, fontsize="medium")
+        half.suptitle("\n".join([title, *_describe_cutoff(cell)]), fontsize="medium")
         median = view.interpolate_surface(cell.arrays["median"])
         surfaces = {"true density": truth, "pointwise median": median}
         for axes, (title, surface) in zip(top, surfaces.items(), strict=True):
@@ -98,6 +107,21 @@ def draw_halves(
     figure.suptitle(format_case_title(cell))
     add_curve_legend(figure, len(cell.arrays["curves"][:curve_count]))
     return figure
+
+
+def _describe_cutoff(cell: Cell) -> list[str]:
+    """Describe the rule that selected the Mellin cut-off of `cell`, if any, and its choices."""
+    if "flag/at_boundary" not in cell.arrays or "parameter/cutoff2" not in cell.arrays:
+        return []
+    rule = (
+        "direct" if "direct" in cell.method.name else cell.method.parameters.get("cutoff", "fine")
+    )
+    cutoff = ", ".join(f"{np.nanmedian(cell.arrays[f'parameter/cutoff{i}']):.3g}" for i in (1, 2))
+    fraction = np.nanmean(cell.arrays["flag/at_boundary"])
+    return [
+        RULE_CAPTIONS[rule],
+        f"median cut-off ({cutoff}), at its cap in {fraction:.0%} of replications",
+    ]
 
 
 def draw_comparison(

@@ -24,12 +24,13 @@ class Claim(NamedTuple):
     measured: float
     error: float
     failure: str = "fails"
+    success: str = "holds"
 
     @property
     def verdict(self) -> str:
-        """One of "holds", "holds within error" and `failure`."""
+        """One of `success`, "holds within error" and `failure`."""
         if self.measured <= self.limit:
-            return "holds"
+            return self.success
         is_within_error = self.measured <= self.limit + CRITICAL_VALUE * self.error
         return "holds within error" if is_within_error else self.failure
 

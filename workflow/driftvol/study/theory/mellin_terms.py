@@ -1,6 +1,7 @@
 """The four terms of Brenner Miguel's Theorem 2.1, for the paper's three models at c = 1."""
 
 import math
+from dataclasses import replace
 from functools import cache, cached_property
 from typing import Any
 
@@ -14,11 +15,12 @@ from driftvol.registry import MODELS
 from driftvol.study.design.parameters import list_model_parameters
 from driftvol.study.problems.seeds import create_rng
 from driftvol.study.problems.true_density import TrueDensity
+from driftvol.volatility.mellin.result import MellinResult
 from driftvol.volatility.mellin.spectrum import STEP, Spectrum
 
 PAPER_MODELS = ("exp-ou", "cir", "exp-cir")
 # Numerical settings, chosen during development. The two simulated constants are then within 5%.
-MAX_CUTOFF = 7.0  # log(1e9) / pi = 6.6
+MAX_CUTOFF = 6.0  # the largest that the estimator accepts
 STEP_COUNT, SUBSTEP_COUNT = 4000, 50  # for the constant of (A3)
 PAIR_COUNT, LAGS = 4000, np.geomspace(1e-3, 12, 40)  # for the mixing coefficients
 
@@ -31,15 +33,15 @@ class TheoremTerms:
         self._name, self._model = name, entry.load()
         self._parameters = list_model_parameters(entry)
         self.cutoffs = STEP * np.arange(1, round(MAX_CUTOFF / STEP) + 1)
+        self.density = TrueDensity.from_function(self._model.log_density)
+        ones = np.ones((2 * len(self.cutoffs) + 1,) * 2)
+        self._grid = Spectrum(ones, ones, np.full(2, STEP), np.zeros(2), np.ones(2), 1, 1.0)
 
     @cached_property
     def truncation_biases(self) -> Array:
         """|f - f_k|^2, with `cutoffs` along both axes."""
-        density = TrueDensity.from_function(self._model.log_density)
-        ones = np.ones((2 * len(self.cutoffs) + 1,) * 2)
-        grid = Spectrum(ones, ones, np.full(2, STEP), density.law.mean, np.ones(2), 1, 1.0)
-        power = np.abs(density.compute_transform(grid)) ** 2
-        return density.squared_norm - grid.integrate_to_cutoffs(power)
+        power = np.abs(self.density.compute_transform(self._grid)) ** 2
+        return self.density.squared_norm - self._grid.integrate_to_cutoffs(power)
 
     @cached_property
     def mixing_integral(self) -> float:
@@ -68,10 +70,20 @@ class TheoremTerms:
             "dependence": cutoff**2 * self.mixing_integral / (size * dt),
         }
 
-    def compute_least_bias(self, size: float) -> float:
-        """Compute the least truncation bias over the cut-offs with exp(pi (k1 + k2)) <= `size`."""
-        admissible = np.add.outer(self.cutoffs, self.cutoffs) <= math.log(size) / math.pi
-        return float(self.truncation_biases[admissible].min())
+    @cache  # noqa: B019
+    def measure_quadrature_errors(self, cutoff: float) -> dict[str, float]:
+        """Measure the error of the metrics `loss` and `squared_bias`, on the noise-free estimate.
+
+        Both should equal its truncation bias, which Plancherel's identity gives.
+        """
+        grid, counts = self._grid, np.full(2, round(cutoff / STEP))
+        spectrum = replace(grid, values=self.density.compute_transform(grid))
+        estimate = MellinResult(spectrum, counts, np.zeros(2), np.empty(0))
+        exact = self.truncation_biases[tuple(counts - 1)]
+        return {
+            "loss": abs(self.density.compute_loss(estimate) - exact),
+            "squared_bias": abs(np.sum(self.density.compute_weighted_error(estimate) ** 2) - exact),
+        }
 
 
 def _sample_ou_ratios(rng: np.random.Generator, lag: float, reversion: Any, loading: Any) -> Array:

@@ -1,32 +1,21 @@
 """The claims of Brenner Miguel (2022)."""
 
-import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
 from driftvol.study.design.job import Variant
 from driftvol.study.execution.summary import Cell, Summary
 from driftvol.study.metrics.monte_carlo import estimate_mean, estimate_ratio
-from driftvol.study.theory.claims import Claim, estimate_exponent, select_worst_ratio
+from driftvol.study.theory.claims import Claim, select_worst_ratio
+from driftvol.study.theory.mellin_rates import RATES, check_rate
 from driftvol.study.theory.mellin_terms import PAPER_MODELS, TheoremTerms
 
-ORACLE_CONSTANT = 11  # of Theorem 4.3. Theorem 2.3 names no constant, and uses this one.
-MAX_RATIO = 1.01  # to a bound, which is nearly attained: the quadrature's error is up to 1%
 # Conventions.
 NEGLIGIBLE_FRACTION = 0.1
-PRACTICAL_SIZES = (1e5, 1e9)
 PAPER_STEP = 0.01
-# Section 3.1, for rho = 3.
-RATES: dict[str, dict[str, Callable[[float], float]]] = {
-    "exp-ou": {
-        "log(n)^4 / n": lambda n: math.log(n) ** 4 / n,
-        "log(n)^4 / sqrt(n), as in its comment": lambda n: math.log(n) ** 4 / n**0.5,
-    },
-    "cir": {"log(n)^8 / n": lambda n: math.log(n) ** 8 / n},
-    "exp-cir": {"log(n)^-5": lambda n: math.log(n) ** -5},
-}
+THEOREMS = {"literal": "Theorem 2.3", "general-literal": "Theorem 4.3"}  # by rule
 # Each part of the risk: its metric, and the terms that bound it.
 BOUNDS = {
     "MISE": ("loss", ("truncation", "discretisation", "noise", "dependence")),
@@ -57,11 +46,14 @@ def check_risk_bound(summary: Summary) -> Iterator[Claim]:
         by_model[row["model"]].append(row)
     for name, rows in by_model.items():
         for part, (metric, terms) in BOUNDS.items():
-            pairs = ((row, sum(row[term] for term in terms)) for row in rows)
-            ratios = ((row[metric] / bound, row[f"{metric}_mcse"] / bound) for row, bound in pairs)
-            ratio = select_worst_ratio(ratios, MAX_RATIO)
+            ratios = []
+            for row in rows:
+                errors = get_terms(name).measure_quadrature_errors(row["cutoff"])
+                bound = sum(row[term] for term in terms) + errors.get(metric, 0)
+                ratios.append((row[metric] / bound, row[f"{metric}_mcse"] / bound))
             statement = f"{part} is at most {' + '.join(terms)}"
-            yield Claim("Theorem 2.1", statement, "largest ratio", Variant(name), MAX_RATIO, *ratio)
+            ratio = select_worst_ratio(ratios, 1)
+            yield Claim("Theorem 2.1", statement, "largest ratio", Variant(name), 1, *ratio)
         if candidates := [row for row in rows if row["dt"] == PAPER_STEP]:
             row = min(candidates, key=lambda row: row["loss"])
             # Independent observations have at most the variance of the noise term.
@@ -73,46 +65,47 @@ def check_risk_bound(summary: Summary) -> Iterator[Claim]:
             yield Claim("Section 3.2", statement, quantity, model, limit, excess, error, failure)
 
 
-def check_rates(summary: Summary) -> Iterator[Claim]:
-    """Check the rates of Section 3.1 and the oracle inequalities on a sweep of sizes."""
-    sizes, series = summary.sizes, defaultdict(list)
+def check_weighted_bound(summary: Summary) -> Iterator[Claim]:
+    """Check Proposition 4.2 on a sweep of given cut-offs and lines of integration."""
+    ratios = defaultdict(list)
     for cell in _select_paper_cells(summary):
-        series[cell.model.name, (summary.design | cell.sweep)["dt"], cell.method.label].append(cell)
-    ratios: dict[tuple[str, str], list[tuple[float, float]]] = defaultdict(list)
-    for (name, dt, method), cells in series.items():
-        model = Variant(name)
-        if method == "mellin" and len(sizes) > 1:
-            measured = estimate_exponent(sizes, [estimate_mean(cell.loss) for cell in cells])
-            step = "the theorem's dt" if dt == "balanced" else f"dt = {dt}"
-            quantity = f"exponent of the MISE for n = {sizes[0]:,} to {sizes[-1]:,}, at {step}"
-            for text, rate in RATES[name].items():
-                limit = estimate_exponent(sizes, [(rate(size), 0) for size in sizes])[0]
-                statement, failure = f"the rate is {text}", "not at these sizes"
-                yield Claim("Section 3.1", statement, quantity, model, limit, *measured, failure)
-        if oracles := series.get((name, dt, "mellin-oracle")):
-            pairs = zip(cells, oracles, strict=True)
-            ratios[name, method] += (estimate_ratio(cell.loss, best.loss) for cell, best in pairs)
-    for name in dict.fromkeys(name for name, _, _ in series):
-        yield from _check_least_bias(name)
-    theorems = {"mellin-literal": "Theorem 2.3", "mellin-general-literal": "Theorem 4.3"}
-    for (name, method), values in ratios.items():
-        if method in theorems:
-            statement = "the printed rule is within a constant of the best cut-off"
-            quantity = "largest MISE over the oracle's"
-            source, model = theorems[method], Variant(name)
-            yield Claim(source, statement, quantity, model, ORACLE_CONSTANT, *max(values))
+        if "metric/stochastic_bound" in cell.arrays and "flag/at_boundary" not in cell.arrays:
+            sides = cell.arrays["metric/stochastic_error"], cell.arrays["metric/stochastic_bound"]
+            c = str(cell.method.parameters.get("c", 1.0))
+            ratios[c, cell.model.name].append(estimate_ratio(*sides))
+    quantity = "largest ratio, with the truncation subtracted from both sides"
+    for (c, name), values in ratios.items():
+        statement = f"the weighted risk at c = {c} is at most truncation + noise + dependence"
+        ratio = select_worst_ratio(values, 1)
+        yield Claim("Proposition 4.2", statement, quantity, Variant(name), 1, *ratio)
 
 
-def _check_least_bias(name: str) -> Iterator[Claim]:
-    """Compare each rate with the least bias that (2.3) admits, which needs no simulation."""
-    biases = [(get_terms(name).compute_least_bias(size), 0) for size in PRACTICAL_SIZES]
-    measured = estimate_exponent(PRACTICAL_SIZES, biases)
-    low, high = PRACTICAL_SIZES
-    quantity = f"exponent of the least admissible bias for n = {low:,.0f} to {high:,.0f}"
-    for text, rate in RATES[name].items():
-        limit = estimate_exponent(PRACTICAL_SIZES, [(rate(n), 0) for n in PRACTICAL_SIZES])[0]
-        statement, failure = f"the rate is {text}", "not at any practical size"
-        yield Claim("Section 3.1", statement, quantity, Variant(name), limit, *measured, failure)
+def check_rates(summary: Summary) -> Iterator[Claim]:
+    """Check the rates of Section 3.1, and the oracle inequalities on a sweep of sizes."""
+    cells = _select_paper_cells(summary)
+    for name in dict.fromkeys(cell.model.name for cell in cells):
+        for text, rate in RATES[name].items():
+            yield from check_rate(name, text, rate)
+    oracles = {
+        (cell.case, cell.size, cell.method.parameters.get("rule")): cell.loss
+        for cell in cells
+        if cell.method.name == "mellin-oracle"
+    }
+    excesses = defaultdict(list)
+    for cell in cells:
+        rule = cell.method.label.removeprefix("mellin-")
+        best = oracles.get((cell.case, cell.size, rule), oracles.get((cell.case, cell.size, None)))
+        zero_loss = get_terms(cell.model.name).density.squared_norm
+        # The constant 11 of Theorem 4.3 admits even f = 0 at these sizes, so the test is stricter.
+        if rule in THEOREMS and best is not None and best.mean() < zero_loss:
+            count = min(len(best), len(cell.loss))
+            differences = (cell.loss[:count] - (best[:count] + zero_loss) / 2) / zero_loss
+            excesses[rule, cell.model.name].append(estimate_mean(differences))
+    for (rule, name), values in excesses.items():
+        statement = "the printed rule is nearer to the best of its cut-offs than to f = 0"
+        quantity = "largest excess of the MISE over the mean of those two, over the MISE of f = 0"
+        excess, failure = select_worst_ratio(values, 0), "not at these sizes"
+        yield Claim(THEOREMS[rule], statement, quantity, Variant(name), 0, *excess, failure)
 
 
 def _select_paper_cells(summary: Summary) -> list[Cell]:
