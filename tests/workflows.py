@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import sys
+import time
 from contextlib import chdir
 from importlib import import_module
 from itertools import product
@@ -110,3 +111,10 @@ def run_workflow(directory, *arguments, expect_failure=False, **overrides):
 
 def read_tables(directory):
     return {path.name: path.read_bytes() for path in directory.glob("results/tables/[!.]*")}
+
+
+def wait_until(condition, process, timeout=120):
+    deadline = time.monotonic() + timeout
+    while not condition(process):
+        assert process.poll() is None and time.monotonic() < deadline
+        time.sleep(0.01)

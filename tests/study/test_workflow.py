@@ -4,7 +4,6 @@ import re
 import shutil
 import signal
 import subprocess
-import time
 from collections import Counter
 from contextlib import suppress
 from itertools import product
@@ -12,7 +11,7 @@ from itertools import product
 import pandas as pd
 import psutil
 import pytest
-from workflows import PLUGIN, TABLES, build_command, read_tables, run_workflow
+from workflows import PLUGIN, TABLES, build_command, read_tables, run_workflow, wait_until
 
 
 @pytest.fixture
@@ -105,13 +104,6 @@ def test_corrupted_batches_are_recomputed(completed_run, quick_run):
     (completed_run / TABLES[0]).unlink()
     assert run_workflow(completed_run, TABLES[0]).count("is corrupted") == 2
     assert read_tables(completed_run) == read_tables(quick_run)
-
-
-def wait_until(condition, process, timeout=120):
-    deadline = time.monotonic() + timeout
-    while not condition(process):
-        assert process.poll() is None and time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 def has_batch_job(process):

@@ -1,13 +1,27 @@
 # The resources that jobs request, and the command that polls their status on Slurm.
 
+import re
+import shutil
 import subprocess
+import sys
 from functools import cache
+from uuid import uuid4
 
 from driftvol.study.execution.batch import parse_range
 from driftvol.study.execution.resources import (
     estimate_aggregation_resources,
     estimate_batch_resources,
 )
+
+MAX_POLLING_SECONDS = 180  # the longest interval between the Slurm plugin's status queries
+# The plugin wraps each task of an array in a Snakemake process that targets the array's first job.
+IS_ARRAY_WRAPPER = any(argument.startswith("--slurm-jobstep-array-execs") for argument in sys.argv)
+WRAPPER_MARKER = f".snakemake/arrays/{uuid4()}-" + "{study}.{model}.{size}.{replications}.{digest}"
+
+
+def redirect_in_array_wrapper(path):
+    """Keep a wrapper from waiting for the first job's files, or deleting them if its task fails."""
+    return WRAPPER_MARKER if IS_ARRAY_WRAPPER else path
 
 
 def uses_job_arrays():
@@ -53,12 +67,25 @@ def scale_resource(amount):
 
 
 def select_status_command():
-    """The Slurm plugin prefers sacct, but waits forever if the cluster has no accounting."""
+    """Poll with squeue if Slurm has no accounting, where the plugin would poll sacct forever."""
     settings = workflow.executor_settings
-    if getattr(settings, "status_command", None) == "sacct":
-        query = subprocess.run(["sacct", "--jobs", "1"], capture_output=True, text=True)
-        if "accounting storage is disabled" in query.stderr:
-            settings.status_command = "squeue"
+    if not (getattr(settings, "status_command", None) and shutil.which("sacct")):
+        return
+    query = subprocess.run(["sacct", "--jobs", "1"], capture_output=True, text=True)
+    if "accounting storage is disabled" not in query.stderr:
+        return
+    settings.status_command = "squeue"
+    # Below three initial intervals the plugin returns to sacct. It waits forever for a job that
+    # leaves the queue between two polls.
+    minimum = max(3 * settings.init_seconds_before_status_checks, MAX_POLLING_SECONDS + 1)
+    query = subprocess.run(["scontrol", "show", "config"], capture_output=True, text=True)
+    match = re.search(r"^MinJobAge\s*=\s*(\d+)", query.stdout, re.MULTILINE)
+    if not match or int(match[1]) < minimum:
+        raise WorkflowError(
+            f"Slurm has no accounting, and its MinJobAge is {match[1] if match else 'unreadable'}: "
+            f"jobs cannot be tracked unless it is at least {minimum} seconds. Have it raised, or "
+            "run in one allocation without the profile: srun -c N snakemake --cores N"
+        )
 
 
 def require_array_within_job_limit():

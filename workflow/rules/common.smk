@@ -48,6 +48,7 @@ if not METADATA_MARKER.exists():
     write_text(METADATA_MARKER, "")
 # In results/batches/, so that deleting the batch files also deletes their jobs' outputs.
 BATCH_MARKER = "results/batches/jobs/{study}/{model}/{size}/{replications}.{digest}.done"
+BATCH_BENCHMARK = "results/benchmarks/{study}/{model}/{size}/{replications}.{digest}.tsv"
 REPORT_CODE = hash_files(
     [
         *sorted(PACKAGE_DIRECTORY.glob("study/report/*.py")),

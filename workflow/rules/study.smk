@@ -11,11 +11,11 @@
 # marks those batch files as complete.
 rule batch:
     output:
-        touch(BATCH_MARKER),
+        touch(redirect_in_array_wrapper(BATCH_MARKER)),
     log:
         "results/logs/batches/{study}/{model}/{size}/{replications}.{digest}.log",
     benchmark:
-        "results/benchmarks/{study}/{model}/{size}/{replications}.{digest}.tsv"
+        redirect_in_array_wrapper(BATCH_BENCHMARK)
     # The longest first, and all before the figures, which then use the idle cores.
     priority: lambda wildcards: estimate_job_resources(wildcards)["runtime"]
     threads: 1

@@ -1,5 +1,6 @@
 """`driftvol reproduce`."""
 
+import re
 import runpy
 import sys
 from argparse import ArgumentParser
@@ -13,6 +14,7 @@ from driftvol.errors import InputError
 _PACKAGE = Path(__file__).parents[1]
 # A wheel carries a copy of the workflow; a checkout has the original.
 _WORKFLOW = _PACKAGE / "_workflow" if (_PACKAGE / "_workflow").is_dir() else _PACKAGE.parents[1]
+_PROFILE_FILE = re.compile(r"(profile|config)(\.v\d+\+)?\.yaml")  # the names that Snakemake reads
 
 
 def add_arguments(parser: ArgumentParser, arguments: Sequence[str]) -> None:
@@ -62,6 +64,7 @@ def _resolve_profile(name: str) -> str:
     directories = PlatformDirs("snakemake", "snakemake")
     search_paths = (".", directories.user_config_dir, directories.site_config_dir)
     packaged = _WORKFLOW / "profiles" / name
-    if any(any(Path(directory, name).glob("config*.yaml")) for directory in search_paths):
-        return name
+    for path in (Path(directory, name) for directory in search_paths):
+        if path.is_file() or any(_PROFILE_FILE.fullmatch(file.name) for file in path.glob("*")):
+            return name
     return str(packaged) if packaged.is_dir() else name
