@@ -44,7 +44,9 @@ class CalibrationSection(StrictSection):
     replications: Annotated[Integer, Field(ge=2)]
 
 
-class _Sections(StrictSection):
+class Sections(StrictSection):
+    """The top level. `Study` validates the sections `drift` and `volatility`."""
+
     seed: Annotated[Integer, Field(ge=0)]
     plugins: list[str]
     drift: dict[str, Any]
@@ -88,7 +90,7 @@ class Config:
     ) -> None:
         self._is_validated = is_validated
         with report_config_errors(""):
-            sections = self._sections = _Sections.model_validate(raw)
+            sections = self._sections = Sections.model_validate(raw)
         self.seed, self.plugins = sections.seed, sections.plugins
         self.plot, self.calibration = sections.plot, sections.calibration
         with report_config_errors("plugins"):

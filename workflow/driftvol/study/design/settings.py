@@ -91,7 +91,9 @@ class VolatilitySettings(StrictSection):
     correlation: Annotated[Number, Field(ge=-0.95, le=0.95)]
     zeros: Annotated[Number, Field(ge=0, le=0.5)]
     chi: Positive | None
-    noise: Annotated[dict[str, Any] | None, BeforeValidator(_expand_name)] = None
+    noise: Annotated[
+        dict[str, Any] | None, BeforeValidator(_expand_name, str | dict[str, Any] | None)
+    ] = None
     dimension: Annotated[Count, Field(le=2)] = 2
     loss_interval: Interval | None = None
 

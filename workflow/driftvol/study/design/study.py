@@ -215,10 +215,9 @@ class Study:
         values, extensions = (self.design.model_extra or {}) | point, {}
         for name, entry in SETTINGS[self.kind].items():
             if (value := values.pop(name, None)) is not None:
-                argument = list(inspect.signature(entry.load()).parameters.values())[1]
-                adapter = TypeAdapter(argument.annotation)
+                adapter = TypeAdapter(annotation := get_setting_type(entry))
                 with report_config_errors(f"{key}.{name}"):
-                    value = value if argument.annotation is bool else reject_boolean(value)
+                    value = value if annotation is bool else reject_boolean(value)
                     extensions[name] = adapter.dump_python(
                         adapter.validate_python(value), mode="json"
                     )
@@ -267,6 +266,11 @@ class Study:
                 with report_config_errors(f"{self._key}.methods: {method.label}"):
                     entry = self.registry.estimators[self.kind][method.name]
                     build_estimator(entry, method, problem, self.sizes[0])
+
+
+def get_setting_type(entry: Entry) -> Any:
+    """Get the type of a registered setting: the annotation of its function's second argument."""
+    return list(inspect.signature(entry.load()).parameters.values())[1].annotation
 
 
 def _select_model_settings(settings: dict[str, Any], model: Variant) -> dict[str, Any]:
