@@ -1,6 +1,7 @@
 """A saved fit that cannot be read gets a clear error."""
 
 import json
+from zipfile import ZipFile
 
 import numpy as np
 import pytest
@@ -54,3 +55,12 @@ def test_other_archives_and_pickled_arrays_are_refused(tmp_path):
         np.savez(tmp_path / "other.npz", **arrays)
         with pytest.raises(InputError, match="not a saved fit"):
             load_fit(tmp_path / "other.npz")
+
+
+def test_a_huge_declared_array_is_rejected_before_allocation(saved_file, tmp_path):
+    path = saved_file.copy(tmp_path / "fit.npz")
+    with ZipFile(path, "a") as file, file.open("huge.npy", "w") as member:
+        header = {"descr": "<f8", "fortran_order": False, "shape": (10**9,)}
+        np.lib.format.write_array_header_1_0(member, header)
+    with pytest.raises(InputError, match="declares 8,000,"):
+        load_fit(path)

@@ -1,12 +1,14 @@
 """Writing and reading `Storable` objects as .npz files, without pickle."""
 
 import json
+import math
 from collections.abc import Callable
 from dataclasses import fields
 from functools import cache
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
+from zipfile import ZipFile
 
 import numpy as np
 
@@ -19,6 +21,7 @@ from driftvol.storage.tags import CLASSES, find_tag
 lazy from driftvol.storage.migration.format1 import migrate_record
 
 FORMAT_VERSION = 2
+MAX_EXPANDED_BYTES = 500_000_000  # the documented limit, for a fit that was compressed afterwards
 _MANIFEST = "driftvol"
 
 
@@ -42,6 +45,7 @@ def read_archive(path: str | Path) -> Any:
     """
     with Path(path).open("rb") as stream:
         try:
+            _require_stored_sizes(Path(path))
             with np.lib.npyio.NpzFile(stream) as archive:
                 manifest = json.loads(archive[_MANIFEST].tobytes())
                 version = manifest["format_version"]
@@ -55,6 +59,19 @@ def read_archive(path: str | Path) -> Any:
         f"{path} has format version {version}, and this driftvol reads up to {FORMAT_VERSION}: "
         "upgrade driftvol"
     )
+
+
+def _require_stored_sizes(path: Path) -> None:
+    """Raise ValueError, before any allocation, if the arrays declare more bytes than are stored."""
+    declared_size, file_size = 0, path.stat().st_size
+    with ZipFile(path) as archive:
+        for name in archive.namelist():
+            with archive.open(name) as member:
+                np.lib.format.read_magic(member)
+                shape, _, dtype = np.lib.format.read_array_header_1_0(member)
+            declared_size += abs(math.prod(shape)) * dtype.itemsize
+    if declared_size > max(file_size, MAX_EXPANDED_BYTES):
+        raise ValueError(f"it declares {declared_size:,} bytes of arrays and has {file_size:,}")
 
 
 def _encode(value: Any, arrays: dict[int, tuple[str, Array]]) -> Any:
