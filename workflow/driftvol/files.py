@@ -3,6 +3,7 @@
 import csv
 import math
 import os
+import re
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -10,6 +11,8 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
+
+lazy import psutil
 
 # What np.load and json raise on a truncated or corrupted archive.
 CORRUPTION_ERRORS = (
@@ -36,6 +39,14 @@ def write_atomically(target: str | Path) -> Iterator[Path]:
         temporary.replace(target)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def remove_abandoned_files(directory: Path) -> None:
+    """Remove the temporary files in `directory` whose processes on this host have ended."""
+    for path in directory.glob(".temporary-*"):
+        match = re.match(r"\.temporary-(\d{1,9})-", path.name)
+        if match and path.is_file() and not psutil.pid_exists(int(match[1])):
+            path.unlink(missing_ok=True)
 
 
 def write_text(target: str | Path, text: str) -> None:

@@ -57,7 +57,9 @@ def _report_errors(arguments: Sequence[str]) -> int:
         return EXIT_INTERRUPTED
     except Exception as error:
         message = str(error)
-        if not isinstance(error, InputError | OSError):
+        if isinstance(error, MemoryError):
+            message = "the data do not fit in the available memory: use fewer rows or columns"
+        elif not isinstance(error, InputError | OSError):
             if sys.flags.dev_mode:
                 raise
             message = f"{type(error).__name__}: {message} (PYTHONDEVMODE=1 shows the traceback)"

@@ -1,5 +1,6 @@
 """Writing a fit's files, and printing its summary."""
 
+import hashlib
 import json
 import os
 import sys
@@ -14,7 +15,7 @@ lazy from matplotlib.figure import Figure
 
 from driftvol.api.fit import Fit
 from driftvol.errors import InputError
-from driftvol.files import write_atomically, write_csv_rows, write_text
+from driftvol.files import remove_abandoned_files, write_atomically, write_csv_rows, write_text
 from driftvol.progress import show_progress
 lazy from driftvol.plotting.style import apply_style, save_figure
 
@@ -55,11 +56,17 @@ def _write_files(
     tables = fit.to_tables()
     figures = [f"figure.{suffix}" for suffix in dict.fromkeys(formats)]
     names = [*tables, *figures, FIT_FILE, SUMMARY_FILE]
+    previous = [
+        path for path in _list_previous_outputs(output_directory) if not path.samefile(input_file)
+    ]
     for target in (output_directory / name for name in names):
-        if target.is_dir() or (target.exists() and target.samefile(input_file)):
-            raise InputError(f"the results would replace {target}: choose another --out")
+        if os.path.lexists(target) and target not in previous:
+            raise InputError(
+                f"the results would replace {target}, which is not an unchanged result of an "
+                "earlier run: move it, or choose another --out"
+            )
+    remove_abandoned_files(output_directory)
     summary = fit.to_dict() | {"input": input_file.name, "version": version("driftvol")}
-    outdated = [path for path in _list_previous_outputs(output_directory) if path.name not in names]
     with ExitStack() as stack, apply_style():
         temporary = {
             name: stack.enter_context(write_atomically(output_directory / name)) for name in names
@@ -68,10 +75,12 @@ def _write_files(
             _write_table(temporary[name], table)
         save_figure(fit.plot(Figure()), [temporary[name] for name in figures], DPI)
         fit.save(temporary[FIT_FILE])
-        text = json.dumps(summary | {"files": names}, indent=2, allow_nan=False)
+        checksums = {name: _compute_checksum(temporary[name]) for name in names[:-1]}
+        summary |= {"files": names, "checksums": checksums}
+        text = json.dumps(summary, indent=2, allow_nan=False)
         write_text(temporary[SUMMARY_FILE], f"{text}\n")
-    for path in outdated:
-        if not path.samefile(input_file):
+    for path in previous:
+        if path.name not in names:
             path.unlink()
     return names
 
@@ -84,11 +93,22 @@ def _write_table(target: Path, table: pd.DataFrame) -> None:
     write_csv_rows(target, chain([table.columns], rows), CSV_DIGITS)
 
 
+def _compute_checksum(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
 def _list_previous_outputs(output_directory: Path) -> list[Path]:
-    """List the files that the directory's summary.json names. Any other file is the user's."""
+    """List the unchanged files that the directory's summary.json names. Others are the user's."""
     try:
         summary = json.loads((output_directory / SUMMARY_FILE).read_bytes())
         names = set(summary["files"] if {"format_version", "left_out"} <= set(summary) else ())
-    except OSError, ValueError, LookupError, TypeError:
+        checksums = dict(summary.get("checksums", ()))  # earlier versions wrote none
+    except OSError, ValueError, LookupError, TypeError, AttributeError:
         return []
-    return [path for path in output_directory.iterdir() if path.name in names and path.is_file()]
+    paths = [path for path in output_directory.iterdir() if path.name in names and path.is_file()]
+    return [
+        path
+        for path in paths
+        if path.name not in checksums or checksums[path.name] == _compute_checksum(path)
+    ]

@@ -8,7 +8,7 @@ lazy import numpy as np
 lazy import pandas as pd
 
 from driftvol.errors import InputError, require_one_of
-from driftvol.files import write_atomically
+from driftvol.files import remove_abandoned_files, write_atomically
 from driftvol.registry import MODELS
 lazy from driftvol.models.diffusion import DriftModel
 lazy from driftvol.models.variance import VolatilityModel
@@ -51,6 +51,7 @@ def run_command(
         table = _simulate_prices(models[model].load(), rng, size or RETURN_COUNT)
     else:
         table = _simulate_paths(models[model].load(), rng, size or PATH_COUNT)
+    remove_abandoned_files(out.parent)
     with write_atomically(out) as temporary:
         table.to_csv(temporary, index=False, float_format="%.8g")
     print(f"Wrote {len(table):,} rows of {', '.join(table)} from the model {model} to {out}")

@@ -1,5 +1,6 @@
 """The style that all figures share, and saving them."""
 
+import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -38,7 +39,9 @@ _style_lock = RLock()
 @contextmanager
 def apply_style() -> Iterator[None]:
     """Use the project's style. rcParams are process-wide, so one thread at a time may do so."""
-    with _style_lock, matplotlib.rc_context(_STYLE):
+    with _style_lock, matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        # Matplotlib draws a placeholder for a character that no configured font has.
+        warnings.filterwarnings("ignore", r"Glyph \d+ .* missing from font")
         yield
 
 
