@@ -182,6 +182,40 @@ def test_other_files_in_the_directory_are_unchanged(examples, tmp_path):
     assert (tmp_path / "joint.csv").read_text() == "mine"
 
 
+@pytest.mark.parametrize("name", ["history.csv", "summary.json", "figure.png"])
+def test_a_file_of_the_user_is_never_replaced(examples, tmp_path, capsys, name):
+    (tmp_path / name).write_text("mine")
+    command = "volatility", examples / "prices.csv", "--columns", "A", "--end", "2010"
+    assert run_command(*command, "--out", tmp_path) == 1
+    assert f"would replace {tmp_path / name}" in capsys.readouterr().err
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+
+
+def test_an_edited_result_is_kept_and_abandoned_files_are_removed(examples, tmp_path):
+    command = "drift", examples / "paths.csv", *COLUMN_OPTIONS, "--out", tmp_path
+    abandoned, live = (tmp_path / f".temporary-{pid}-a.csv" for pid in (99_999_999, os.getppid()))
+    abandoned.touch()
+    live.touch()
+    assert run_command(*command, "--format", "svg") == 0
+    assert (abandoned.exists(), live.exists()) == (False, True)
+    (tmp_path / "figure.svg").write_text("edited")
+    assert run_command(*command, "--format", "svg") == 1
+    assert run_command(*command) == 0
+    assert (tmp_path / "figure.svg").read_text() == "edited"
+
+
+@pytest.mark.filterwarnings("error")
+def test_disjoint_series_named_in_other_scripts(examples, tmp_path):
+    prices = pd.read_csv(examples / "prices.csv", nrows=600, index_col=0)
+    table = pd.DataFrame({"終値": prices.A[:300], "सूचकांक": prices.B[300:]})
+    table.to_csv(file := tmp_path / "named.csv")
+    assert run_command("volatility", file, "--columns", *table, "--out", tmp_path) == 0
+    summary, alone = read_summary(tmp_path), fit_volatility(file, columns="終値").to_dict()
+    assert (summary["returns"], summary["brownian_correlation"]) == (598, None)
+    expected = alone["series"]["終値"]["quantiles"]
+    assert summary["series"]["終値"]["quantiles"] == pytest.approx(expected, rel=1e-3)
+
+
 def test_a_failure_while_writing_keeps_the_earlier_results(examples, tmp_path, monkeypatch):
     command = "volatility", examples / "prices.csv", "--out", tmp_path, "--columns"
     assert run_command(*command, "A") == 0
@@ -204,7 +238,6 @@ def test_a_failure_while_writing_keeps_the_earlier_results(examples, tmp_path, m
         (lambda t: t.assign(A=5.0), [], "constant"),
         (lambda t: t.assign(A=np.nan), [], "empty"),
         (lambda t: t.assign(date="2024-01-02"), [], "time step"),
-        (lambda t: t.assign(Symbol=np.where(t.index < 99, "X", "Y")), [], "0 increments"),
         (lambda t: t[:10], [], "too few"),
         (lambda t: t, ["--periods-per-year", "0"], "positive"),
     ],

@@ -36,13 +36,16 @@ def test_median_volatility(run_analysis, file, medians):
 
 
 @pytest.mark.parametrize(
-    ("file", "column", "nights"),
-    [("stock_market_1min.csv", "STOCK", 21), ("trades_tick.csv", "PRICE", 1)],
+    ("file", "column"), [("stock_market_1min.csv", "STOCK"), ("trades_tick.csv", "PRICE")]
 )
-def test_intraday_prices(run_analysis, file, column, nights):
+def test_intraday_prices(run_analysis, file, column):
     summary = run_analysis("volatility", file, f"--columns {column}")
-    assert summary["left_out"]["returns across a night or a pause"] == nights
     assert 0.1 < summary["series"][column]["quantiles"]["0.5"] < 0.25
+
+
+def test_total_volatility_includes_nights(run_analysis):
+    model = run_analysis("volatility", "stock_5min.csv")["series"]["PRICE"]["model"]
+    assert model["rms_volatility"] == pytest.approx(0.369, rel=0.05)
 
 
 def test_cell_tracks_are_the_same_wide_and_long_and_not_markov(run_analysis):

@@ -76,10 +76,12 @@ def test_many_missing_prices_do_not_lengthen_the_returns():
 
 
 @pytest.mark.parametrize("zone", [None, "America/New_York", "Australia/Sydney"])
-def test_overnight_returns_and_seasonality_are_removed(zone):
-    fit = fit_volatility(simulate_sessions(40).tz_localize(zone))
-    assert fit.to_dict()["left_out"] == {"returns across a night or a pause": 39}
-    np.testing.assert_allclose(get_quantiles(fit), 0.2, rtol=0.12)
+def test_nights_are_included_and_seasonality_is_removed(zone):
+    prices = simulate_sessions(40)
+    fit = fit_volatility(prices.tz_localize(zone))
+    assert fit.to_dict()["returns"] == len(prices) - 1
+    expected = np.sqrt((np.log(prices).diff() ** 2).sum() / (8 * 7 / 365.25))
+    np.testing.assert_allclose(get_quantiles(fit), expected, rtol=0.12)
 
 
 def test_dates_and_times_in_two_columns():
@@ -99,7 +101,7 @@ def test_dates_and_times_in_two_columns():
 def test_ticks_with_bid_ask_bounce_are_resampled():
     rng = np.random.default_rng(1)
     seconds = np.sort(rng.uniform(0, 23_400, (20, 8000)))
-    shocks = rng.normal(size=seconds.shape) * np.sqrt(np.diff(seconds, prepend=0) / 23_400 / 252)
+    shocks = rng.normal(size=seconds.shape) * np.sqrt(np.diff(seconds, prepend=0) / 23_400 / 365)
     bounce = rng.choice([-1e-4, 1e-4], seconds.size)
     times = pd.to_datetime((seconds + 86_400 * np.arange(20)[:, None]).ravel(), unit="s")
     fit = fit_volatility(pd.Series(np.exp(0.2 * shocks.ravel().cumsum() + bounce), times))
@@ -109,18 +111,18 @@ def test_ticks_with_bid_ask_bounce_are_resampled():
 
 def test_a_given_clock_sets_the_step():
     fit = fit_volatility(simulate_sessions(20), clock=300)
-    assert fit.to_dict()["returns"] == 20 * 78
-    assert 1 / fit.dt == pytest.approx(252 * 78)
-    assert get_quantiles(fit)[1] == pytest.approx(0.2, rel=0.1)
+    assert fit.to_dict()["returns"] == 20 * 79 - 1
+    assert 1 / fit.dt == pytest.approx(365.25 * 5 / 7 * 79, rel=0.03)
+    assert get_quantiles(fit)[1] == pytest.approx(0.2 * (1 + 15**2 / 390) ** 0.5, rel=0.1)
     with pytest.raises(ValueError, match="timestamps"):
         fit_volatility(DAILY.a.reset_index(drop=True), clock=300)
 
 
-def test_returns_keep_their_times_gaps_and_seasonal_factors():
+def test_returns_keep_their_times_spans_and_seasonal_factors():
     prices = simulate_sessions(5)
     series, _ = read_return_series(prices, None, PriceOptions(), PreprocessingLog())
-    expected = np.log(prices).diff()[np.arange(len(prices)) % 391 > 0]
+    expected = np.log(prices).diff().iloc[1:]
     np.testing.assert_array_equal(series.times, expected.index)
     np.testing.assert_allclose((series.values * series.seasonal_factors)[:, 0], expected)
     np.testing.assert_array_equal(np.sign(series.values[:, 0]), np.sign(expected))
-    assert np.flatnonzero(series.gaps).tolist() == [390, 780, 1170, 1560]
+    np.testing.assert_array_equal(series.spans[:, 0], prices.index.diff().total_seconds()[1:])

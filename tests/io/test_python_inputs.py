@@ -113,7 +113,7 @@ def test_wrapped_angles_require_an_option(period):
     [
         (100 * np.log(PRICES).diff(), {}, {"percent": True}),
         (100 * np.log(PRICES), {"kind": "log-prices"}, {"percent": True}),
-        (np.log(PRICES), {}, {"kind": "log-prices"}),
+        (np.log(PRICES).rename("log_price"), {}, {"kind": "log-prices"}),
         (np.log(PRICES / PRICES.median()), {}, {"kind": "log-prices"}),
         (PRICES, {"kind": "returns"}, {"kind": "prices"}),
     ],

@@ -2,19 +2,49 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
+from functools import reduce
 from typing import Any, Self
 
+import numpy as np
 from numpy.typing import ArrayLike
 
-from driftvol.errors import InputError
+from driftvol.errors import InputError, format_option
 from driftvol.numerics.arrays import Array, as_numbers, as_positive_number
 
-MIN_RETURNS = 50  # the documented limit
+MIN_RETURNS, MAX_SERIES = 50, 1000  # the documented limits; every pair of series is fitted
+
+
+@dataclass(frozen=True, eq=False)
+class AssetReturns:
+    """One asset's returns on its own times. Arrays have shape (n,).
+
+    Attributes
+    ----------
+    values : ndarray
+        Log-returns, not divided by `factors`.
+    times, gaps, spans, factors
+        As in ReturnSeries, but dates are seconds from 1970.
+    rows : ndarray of int
+        The index in the table of the row that ends each return.
+    step : float
+        The usual span.
+    periods_per_year : float, optional
+        None without dates.
+    """
+
+    values: Array
+    times: Array
+    rows: Array
+    gaps: Array
+    spans: Array
+    step: float
+    periods_per_year: float | None = None
+    factors: Array | float = 1.0
 
 
 @dataclass(frozen=True, eq=False)
 class ReturnSeries:
-    """Log-returns in time order, each over one period of trading.
+    """Log-returns in time order.
 
     Attributes
     ----------
@@ -27,13 +57,17 @@ class ReturnSeries:
         The end of each return: datetime64 (UTC within the day, local for daily data), or numbers
         if the data have no dates. Each series has a return at some of these times.
     gaps : ndarray of int, shape (n, d), optional
-        The number of returns of that series excluded just before each of its returns, as across a
-        night or a missing price. A NaN in `values` is not a gap: that market may have been closed.
+        The number of returns of that series excluded just before each of its returns, as at a
+        missing price. A NaN in `values` is not a gap: that market may have been closed.
     seasonal_factors : ndarray, shape (n, d), optional
-        The time-of-day factor of each return. Its mean square is one, or for a series whose own
-        period is not `dt` (five trading days a week beside seven), that period over `dt`.
+        The relative standard deviation of each return: that of its time of day, or of the night or
+        break that it spans. Its mean square is the series' mean period over `dt`, which is 1 unless
+        bars are missing or another series has more periods.
     extra_columns : dict of str to ndarray, shape (n, d)
         Additional columns of the input, such as realised variance, at the end of each return.
+    spans : ndarray of float32, shape (n, d), optional
+        The time from the start of each return to its end, closures included: in seconds, or in the
+        unit of `times` if the data have no dates. 0 where there is no return.
     """
 
     values: Array
@@ -43,6 +77,7 @@ class ReturnSeries:
     gaps: Array | None = None
     seasonal_factors: Array | None = None
     extra_columns: dict[str, Array] = field(default_factory=dict)
+    spans: Array | None = None
     _cache: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
@@ -52,8 +87,47 @@ class ReturnSeries:
         if values.ndim not in (1, 2):
             raise InputError(f"increments must have shape (n,) or (n, d), not {values.shape}")
         values = values[:, None] if values.ndim == 1 else values
+        require_few_series(values.shape[1])
         names = tuple(str(index + 1) for index in range(values.shape[1]))
         return cls(values, as_positive_number(dt, "the time step dt"), names)
+
+    @classmethod
+    def from_assets(
+        cls, assets: dict[str, AssetReturns], extras: dict[str, dict[str, Array]], annualise: bool
+    ) -> Self:
+        """Put the returns of `assets`, by name, on the union of their times.
+
+        Parameters
+        ----------
+        assets : dict
+        extras : dict
+            For each extra column and asset, its values in the table's rows.
+        annualise : bool
+            Whether `dt` is the shortest period of any asset, in years, or else 1. Returns over a
+            longer period are scaled to `dt`, which leaves their annual variance as it is.
+        """
+        times = reduce(_merge_times, (asset.times for asset in assets.values()))
+        counts = [asset.periods_per_year if annualise else 1.0 for asset in assets.values()]
+        frequencies, shape = np.array(counts, dtype=float), (len(times), len(assets))
+        scales = np.sqrt(frequencies.max() / frequencies)
+        values, gaps = np.full(shape, np.nan, order="F"), np.zeros(shape, np.int32, order="F")
+        spans = np.zeros(shape, np.float32, order="F")
+        has_factors = np.any(scales != 1) or any(np.ndim(item.factors) for item in assets.values())
+        factors = np.ones(shape, order="F") if has_factors else None
+        extra_columns = {name: np.full(shape, np.nan) for name in extras}
+        for column, (name, asset) in enumerate(assets.items()):
+            is_complete = len(asset.times) == len(times)
+            index = slice(None) if is_complete else np.searchsorted(times, asset.times), column
+            values[index], gaps[index], spans[index] = asset.values, asset.gaps, asset.spans
+            if factors is not None:
+                factors[index] = asset.factors
+            for extra_name, columns in extras.items():
+                extra_columns[extra_name][index] = columns[name][asset.rows]
+        if factors is not None:
+            factors *= scales
+            values /= factors
+        dt = float(1 / frequencies.max())
+        return cls(values, dt, tuple(assets), times, gaps, factors, extra_columns, spans)
 
     def __len__(self) -> int:
         return len(self.values)
@@ -75,3 +149,16 @@ def require_enough_returns(count: int, description: str) -> None:
     """Raise InputError if `count` items, of the given `description`, are below MIN_RETURNS."""
     if count < MIN_RETURNS:
         raise InputError(f"too few points: {count} {description}, and {MIN_RETURNS} are needed")
+
+
+def require_few_series(count: int) -> None:
+    """Raise InputError if `count` series are above MAX_SERIES."""
+    if count > MAX_SERIES:
+        raise InputError(
+            f"{count:,} series exceed the limit of {MAX_SERIES:,}: select some with "
+            f"{format_option('columns')} or {format_option('tickers')}"
+        )
+
+
+def _merge_times(first: Array, second: Array) -> Array:
+    return first if np.array_equal(first, second) else np.union1d(first, second)

@@ -1,132 +1,117 @@
 """Market closures, and the number of trading periods per year.
 
-The periods of a year are the periods observed over the calendar time that they span. Nights,
-weekends and holidays are part of that time, whether their rows are absent, blank or forward-filled.
-A gap in the data is part of neither.
+Every return keeps the time that it spans, nights, weekends and holidays included, whether their
+rows are absent, blank or forward-filled. A return that is left out takes its time with it.
 """
 
 import numpy as np
 
+from driftvol.errors import InputError, format_option
 from driftvol.io.asset_rows import AssetRows
 from driftvol.io.options import DAY, YEAR
 from driftvol.numerics.arrays import Array
 
-WEEK = 7 * DAY
+WEEK, CLOCK_CHANGE = 7 * DAY, 3600.0
 MAX_CLOSURE = 5.5 * DAY  # Easter lasts five days from close to close; a longer step is a gap
-MAX_STEP_RATIO = 1.6  # to the median step of weekly or slower data: under two, above 31 / 28
+MAX_STEP_RATIO = 1.6  # between two steps of one frequency: under two, above 31 / 28
 MAX_HOLIDAY_FRACTION = 0.06  # 16 weekdays a year, about the most that an exchange closes
-TRADING_DAYS, WEEKDAYS = 252.0, 260.0  # conventions, for samples too short to estimate them
 # The following were chosen during development.
-MIN_CLOSED_FRACTION = 0.9  # of unchanged rows, on a weekday when the market is closed
-MIN_SPARSE_FRACTION = 0.75  # of blank rows, in a series that is slower than its table
-MIN_NIGHT = 3 * 3600.0  # a longer pause ends the trading day
-MAX_MISSING_BARS = 4  # consecutive; a longer pause that is also a night is a closure
+# Price changes at a closed time over those expected at the average rate, and the fewest expected.
+MAX_CLOSED_ACTIVITY, MIN_EXPECTED_CHANGES = 0.15, 4
+MISSING_BAR_SPANS = (2, 3, 4)  # in bars; any other long step is a closure, and one period
 # Seconds of unchanged prices from which a closure is possible, and from which it is certain.
 MIN_PAUSE, MIN_CERTAIN_PAUSE = 1800.0, 12 * 3600.0
 STALE_RUN_SIGNIFICANCE = 0.01  # the expected number of stale runs that are misread as closures
-MIN_RECURRENCE = 0.2  # of the days from a scheduled pause's first occurrence to its last
-MIN_OCCURRENCES = 4  # of a scheduled pause, unless the sample has fewer days
-MIN_CONTINUOUS_FRACTION = 0.1  # of trading time over a day after an open, in a 24-hour market
+FREQUENCY_SIGNIFICANCE = 1e-6  # likewise, of runs of missing rows misread as another frequency
+MIN_FREQUENCY_STEPS = 10  # fewer short steps are stray rows
 MIN_WEEKS = 4  # with fewer, one holiday changes the variance by over 5%
-MIN_WEEKEND_FRACTION = 0.15  # of bars, in a market that trades seven days a week
 
 
 def remove_closed_days(asset: AssetRows) -> None:
-    """Exclude the blank or forward-filled weekends of daily data, and its blank holidays."""
-    if np.median(np.diff(asset.times)) >= 2 * DAY:
-        return
-    # Counted from the first row, so that neither the time zone nor the weekend's days matter.
-    weekday = np.rint((asset.times - asset.times[0]) / DAY).astype(int) % 7
-    is_unchanged = asset.find_unchanged_rows()
-    counts = np.bincount(weekday[1:], minlength=7)
-    is_closed = np.bincount(weekday[1:], is_unchanged[1:], 7) >= MIN_CLOSED_FRACTION * counts
-    if not is_closed.all():
-        asset.exclude_rows(is_closed[weekday] & is_unchanged, "weekend rows without trading")
+    """Exclude blank or forward-filled weekends, blank holidays, and blanks between slower rows."""
+    if np.median(np.diff(asset.times)) < 2 * DAY:
+        # Counted from the first row, so that neither the time zone nor the weekend's days matter.
+        weekday = np.rint((asset.times - asset.times[0]) / DAY).astype(int) % 7
+        asset.exclude_rows(_find_closed_phases(asset, weekday), "weekend rows without trading")
     is_blank = np.isnan(asset.values)
-    is_daily = np.median(np.diff(asset.times)) < 2 * DAY
-    if is_blank.mean() > MIN_SPARSE_FRACTION or (
-        is_daily and is_blank.mean() <= MAX_HOLIDAY_FRACTION and asset.is_log_price
-    ):
+    steps = np.diff(asset.times[~is_blank])
+    is_slower = np.median(steps) > (MAX_STEP_RATIO * DAY if asset.is_log_price else MAX_CLOSURE)
+    if is_slower or (asset.is_log_price and is_blank.mean() <= MAX_HOLIDAY_FRACTION):
         asset.exclude_rows(is_blank, "rows with a missing value")
 
 
-def count_daily_periods(seconds: Array) -> tuple[Array, float]:
-    """Return a mask of the daily or longer steps that are not gaps, and the periods per year."""
-    steps = np.diff(seconds)
-    is_one_period = steps <= max(MAX_CLOSURE, MAX_STEP_RATIO * np.median(steps))
-    return is_one_period, float(YEAR / steps[is_one_period].mean())
-
-
 def remove_closed_bars(asset: AssetRows, step: float) -> None:
-    """Exclude runs of unchanged bars of `step` seconds that are too long to be stale prices."""
+    """Exclude unchanged bars of `step` seconds at closed times of day, or in very long runs."""
     is_unchanged = asset.find_unchanged_rows()
-    edges = np.flatnonzero(np.diff(is_unchanged, prepend=False, append=False))
-    run_lengths = edges[1::2] - edges[::2]
+    run_lengths, reason = _find_runs(is_unchanged)[1], "unchanged rows while the market was closed"
     # If bars were stale independently, the lengths would be geometric with this ratio.
     ratio = min(len(run_lengths) / max(int(np.sum(~is_unchanged)), 1), 1.0)
     is_improbable = len(run_lengths) * ratio ** (run_lengths - 1.0) < STALE_RUN_SIGNIFICANCE
     is_closed = run_lengths * step >= np.where(is_improbable, MIN_PAUSE, MIN_CERTAIN_PAUSE)
     if is_closed.any() and len(run_lengths) < np.count_nonzero(~is_unchanged):
         is_unchanged[is_unchanged] = is_closed.repeat(run_lengths)
-        asset.exclude_rows(is_unchanged, "unchanged rows while the market was closed")
+        asset.exclude_rows(is_unchanged, reason)
+    phases = asset.times.astype(int) % int(DAY) // max(round(step), 1)
+    asset.exclude_rows(_find_closed_phases(asset, phases), reason)
 
 
-def split_trading_days(seconds: Array, step: float) -> tuple[Array, Array, bool]:
-    """Assign bars that are `step` seconds apart to trading days.
+def require_one_frequency(asset: AssetRows) -> None:
+    """Raise InputError if long steps run on for more than closures and missing rows explain."""
+    steps = np.diff(asset.times)
+    is_long = steps > MAX_STEP_RATIO * np.sort(steps)[MIN_FREQUENCY_STEPS]
+    starts, lengths = _find_runs(is_long)
+    # If steps were long independently, the lengths would be geometric with this ratio.
+    ratios = (lengths.sum() - lengths + 1) / (len(steps) - lengths + 1)
+    is_change = len(lengths) * ratios ** (lengths - 1.0) < FREQUENCY_SIGNIFICANCE
+    for start, stop in zip(starts[is_change], (starts + lengths)[is_change], strict=True):
+        if np.median(steps[start:stop]) * (stop - start) > MAX_CLOSURE:  # unlike a quiet night
+            raise InputError(
+                f"the frequency of {asset.name!r} changes, and is lower from "
+                f"{asset.describe_row(start)} to {asset.describe_row(stop)}: select one part with "
+                f"{format_option('start')} and {format_option('end')}"
+            )
+
+
+def count_intraday_steps(seconds: Array, step: float) -> tuple[float, float, float]:
+    """Count the steps of a year, for bars of length `step` that end at `seconds`.
+
+    They are counted over whole weeks, which have the correct fraction of nights and weekends. A
+    short sample has whole days instead, of a week of five, or of seven if it trades all weekend.
 
     Returns
     -------
-    day : ndarray of int, shape (n,)
-    phase : ndarray, shape (n,)
-        The seconds since that day's trading began.
-    is_continuous : bool
-        Whether the market stays open at night. Days then begin at midnight.
+    steps_per_year : float
+    end : float
+        The time at which the whole weeks or days end.
+    periods_per_step : float
+        Above 1 if bars are missing.
     """
-    opens = np.flatnonzero(np.append(True, np.diff(seconds) > max(MIN_NIGHT, 1.5 * step)))
-    lengths = seconds[np.append(opens[1:] - 1, -1)] - seconds[opens]
-    is_continuous = np.maximum(lengths - DAY, 0).sum() > MIN_CONTINUOUS_FRACTION * lengths.sum()
-    starts = seconds[opens]
-    if is_continuous:
-        midnights = np.arange(seconds[0] // DAY, seconds[-1] // DAY + 1) * DAY
-        opens = np.unique(np.searchsorted(seconds, midnights))
-        starts = seconds[opens] // DAY * DAY
-    counts = np.diff(opens, append=len(seconds))
-    day = np.arange(len(opens), dtype=np.int32).repeat(counts)
-    return day, seconds - starts.repeat(counts), bool(is_continuous)
+    steps, cycle, open_fraction = np.diff(seconds), WEEK, 1.0
+    is_shortened = is_gap = steps > max(MAX_CLOSURE, MAX_STEP_RATIO * step)
+    bars = np.round(steps[steps > MAX_STEP_RATIO * step] / step, 1)
+    periods_per_step = 1 + float(np.sum(bars[np.isin(bars, MISSING_BAR_SPANS)] - 1)) / len(steps)
+    if steps[~is_gap].sum() < WEEK * max(MIN_WEEKS, 2 * int(is_gap.sum())) and step < DAY:
+        cycle, weekdays = DAY, seconds.astype(int) // int(DAY) % 7
+        if not np.bincount(weekdays, minlength=7)[2:4].all():  # 1970 began on a Thursday
+            is_shortened, open_fraction = steps > DAY, 5 / 7
+    # Only whole days are removed, so that the elapsed time keeps the phase of the sessions.
+    steps[is_shortened] -= (steps[is_shortened] + CLOCK_CHANGE) // DAY * DAY
+    elapsed = np.cumsum(steps, out=steps)
+    duration = max(float(elapsed[-1] + step / 2) // cycle, 1) * cycle
+    count = int(np.count_nonzero(elapsed < duration + step / 2))
+    return count * YEAR / duration * open_fraction, float(seconds[count]), periods_per_step
 
 
-def count_intraday_periods(seconds: Array, step: float) -> float:
-    """Count the bars of a year, from the times of bars that are `step` seconds apart."""
-    steps = np.diff(seconds)
-    is_closure = _find_closures(seconds, steps, step)
-    # Isolated missing bars still count as trading periods.
-    periods = np.where(is_closure, 0, np.rint(steps / step))
-    is_gap = steps > MAX_CLOSURE
-    elapsed = np.cumsum(np.where(is_gap, 0, steps))
-    weeks = elapsed[-1] // WEEK
-    if weeks >= MIN_WEEKS and np.count_nonzero(is_gap) <= weeks / 2:
-        # Whole weeks have the correct fraction of weekends.
-        count = np.searchsorted(elapsed, weeks * WEEK + step / 2)
-        return float(periods[:count].sum() * YEAR / (weeks * WEEK))
-    day, _, is_continuous = split_trading_days(seconds, step)
-    if not is_continuous:
-        return float(np.median(np.bincount(day[1:], periods)) * TRADING_DAYS)
-    is_weekend = np.isin(seconds // DAY % 7, (2, 3))  # 1970 began on a Thursday
-    days = YEAR / DAY if is_weekend.mean() > MIN_WEEKEND_FRACTION else WEEKDAYS
-    return float(periods.sum() / steps[~is_closure | (steps <= MIN_NIGHT)].sum() * DAY * days)
+def _find_closed_phases(asset: AssetRows, phases: Array) -> Array:
+    """Mask the unchanged rows at `phases` (weekdays or times of day) that hardly ever change."""
+    is_unchanged, counts = asset.find_unchanged_rows(), np.bincount(phases)
+    changes = np.bincount(phases[1:], ~is_unchanged[1:], len(counts))
+    expected = counts * changes.sum() / len(phases)
+    is_closed = (changes < MAX_CLOSED_ACTIVITY * expected) & (expected >= MIN_EXPECTED_CHANGES)
+    return is_closed[phases] & is_unchanged
 
 
-def _find_closures(seconds: Array, steps: Array, step: float) -> Array:
-    """Mask the steps across a night, or across a pause that recurs at one time of day."""
-    is_closure = steps > max(MIN_NIGHT, MAX_MISSING_BARS * step)
-    pauses = np.flatnonzero(steps > max(1.5 * step, MIN_PAUSE))
-    dates, phases = np.divmod(seconds[pauses], DAY)
-    schedule = np.rint(phases / step) + 1j * np.rint(steps[pauses] / step)  # start and length
-    _, first, schedule_indices, counts = np.unique(schedule, True, True, True)
-    last = np.zeros(len(first))
-    np.maximum.at(last, schedule_indices, np.arange(len(pauses)))
-    day_counts = dates[last.astype(int)] - dates[first] + 1
-    min_count = np.clip(np.ptp(seconds) / DAY, 2, MIN_OCCURRENCES).astype(int)
-    is_scheduled = counts >= np.maximum(min_count, MIN_RECURRENCE * day_counts)
-    is_closure[pauses] |= is_scheduled[schedule_indices]
-    return is_closure
+def _find_runs(mask: Array) -> tuple[Array, Array]:
+    """Return the start index and the length of each run of True in `mask`."""
+    edges = np.flatnonzero(np.diff(mask, prepend=False, append=False))
+    return edges[::2], edges[1::2] - edges[::2]

@@ -5,13 +5,14 @@ import unicodedata
 from collections.abc import Hashable, Iterable
 from contextlib import suppress
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from driftvol.errors import InputError, format_option
-from driftvol.io.options import TableOptions, as_list
+from driftvol.io.options import TableOptions, TrackOptions, as_list
 from driftvol.numerics.arrays import Array
 from driftvol.numerics.threads import map_chunks
 
@@ -26,15 +27,17 @@ CLASSIFIED_CELL_COUNT = 1 << 14  # holds a file's first rows, which are classifi
 TEXT_DTYPE = pd.ArrowDtype(pa.string())  # read_csv fills it ten times faster than "str"
 MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
 DURATION = (
-    r"-?[\d.]+ ?(days?|d|hours?|hrs?|h|minutes?|min|seconds?|sec|[mµun]?s)(\b|\d)"
-    r"|P[\dT][\d.DTHM]*[DHMS]$"
+    r"-?[\d.]+ ?(days?|hours?|hrs?|h|minutes?|min|seconds?|sec|[mµun]?s)(\b|\d)"
+    r"|-?[\d.]+ ?d($|[\d ,])|P[\dT][\d.DTHM]*[DHMS]$"
 )
 _DATE = re.compile(
     r"(?i)([a-z]+,? )?(\d{1,4}[-/._年] ?\d\d?[-/._月] ?\d"  # 2024-01-31, Wed 31.01.24
     rf"|\d*(st|nd|rd|th)?[-/. ]*{MONTH}[a-z]*[-/., ]*\d)"  # 31 Jan 2024, Jan-24
     rf"|\d{{4}}([-/]\d\d|[- ]?Q\d)$|\d\d/\d{{4}}$|\d{{8}}[ T_-]+\d\d|\d+:\d\d|{DURATION}"
 )
-_NUMBER = re.compile(r"[-+\u2212(.,$€£¥\s]*\d[-+\u2212\d\s.,'\u2019()%$€£¥eE]*|[-+]?[Ii]nf(inity)?")
+_NUMBER = re.compile(
+    r"[-+\u2212(.,$€£¥\s]*\d[-+\u2212\d\s.,'\u2019()%$€£¥eE]*([dD][-+]\d+)?|[-+]?[Ii]nf(inity)?"
+)
 _TIME_NAME = re.compile(
     r"\b(date|time|datetime|timestamp|datum|zeit|t|frame|unix|epoch|days?|hours|minutes|seconds)\b"
 )
@@ -75,20 +78,25 @@ def reject_cells(column: pd.Series, is_invalid: Array | pd.Series, problem: str)
         )
 
 
-def strip_text(column: pd.Series, options: TableOptions) -> pd.Series:
-    """Convert `column` to trimmed strings, with NaN for every code of a missing value."""
+def list_text_codes(options: TableOptions) -> list[str]:
+    """List the codes for a missing value that are not numbers, so that any column may have them."""
+    return [code for code in map(str, as_list(options.missing)) if classify_cell(code) != "number"]
+
+
+def strip_text(column: pd.Series, codes: Iterable[Any] = ()) -> pd.Series:
+    """Convert `column` to trimmed strings, with NaN for MISSING_CODES and for `codes`."""
     text = column.astype("str").str.strip()
-    is_missing = text.isin([*MISSING_CODES, *map(str, as_list(options.missing))])
+    is_missing = text.isin([*MISSING_CODES, *map(str, codes)])
     return text.mask(is_missing) if is_missing.any() else text
 
 
-def encode_labels(column: pd.Series, options: TableOptions) -> tuple[Array, list[str]]:
+def encode_labels(column: pd.Series, missing: list[str]) -> tuple[Array, list[str]]:
     """Encode the labels of `column` as integers, in order of appearance.
 
     Returns
     -------
     codes : ndarray of int, shape (n,)
-        -1 where the cell is empty or in `options.missing`. "None" and "NA" are labels.
+        -1 where the cell is empty or in `missing`. "None" and "NA" are labels.
     labels : list of str
     """
     is_first = np.ones(len(column), dtype=bool)
@@ -97,7 +105,7 @@ def encode_labels(column: pd.Series, options: TableOptions) -> tuple[Array, list
     codes, distinct = pd.factorize(column.array[is_first])
     text = pd.Series(distinct if column.dtype == "str" else list(map(str, distinct)), dtype="str")
     text = text.str.strip() if text.str.isascii().all() else text.str.strip().str.normalize("NFC")
-    merged, labels = pd.factorize(text.mask(text.isin(["", *map(str, as_list(options.missing))])))
+    merged, labels = pd.factorize(text.mask(text.isin(["", *missing])))
     lengths = np.diff(np.flatnonzero(is_first), append=len(column))
     return np.append(merged, -1).astype(np.int32)[codes].repeat(lengths), labels.tolist()
 
@@ -113,10 +121,12 @@ def parse_numbers(column: pd.Series, options: TableOptions, table_mark: str | No
         values = column.to_numpy(float, na_value=np.nan)
     else:
         values = _parse_text(column, options, table_mark)
-    reject_cells(column, np.isinf(values), "which is infinite")
+    if isinstance(options, TrackOptions) and np.isinf(values).any():  # a tracker lost its target
+        values = np.where(np.isinf(values), np.nan, values)
     for code in as_list(options.missing):
         with suppress(ValueError, TypeError):
             values = np.where(values == float(str(code).replace(",", ".")), np.nan, values)
+    reject_cells(column, np.isinf(values), f"which is infinite: see {format_option('missing')}")
     return values
 
 
@@ -125,7 +135,7 @@ def _parse_text(column: pd.Series, options: TableOptions, table_mark: str | None
     if column.dtype == "str":
         with suppress(ValueError):  # nothing but plain numbers
             return _cast_plain_numbers(column, has_commas)
-    text = strip_text(column, options)
+    text = strip_text(column, as_list(options.missing))
     with suppress(ValueError):  # plain numbers and missing values
         return _cast_plain_numbers(text, has_commas)
     # Patterns spell out [0-9]: for the shorthand, pandas goes through Python cell by cell.
@@ -137,6 +147,7 @@ def _parse_text(column: pd.Series, options: TableOptions, table_mark: str | None
             (r"^\((.*)\)$", r"-\1"),
             (r"^(.*[0-9])-$", r"-\1"),
             (r"\s*%$", "e-2"),
+            ("([0-9.])[dD]([-+][0-9]+)$", r"\1e\2"),  # Fortran's double precision
         ):
             text = text.str.replace(pattern, replacement, regex=True)
     invalid_masks = {

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Hashable
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -51,14 +52,15 @@ def parse_times(column: pd.Series, options: TableOptions, calendar: bool = True)
         column = column.dt.to_timestamp()
     if column.dtype.kind in "Mm":
         return Times.from_pandas(pd.Index(column))
-    pattern = options.date_format or ""
-    sample = cells.strip_text(column.dropna().head(cells.SAMPLE_SIZE), options).dropna()
+    pattern, codes = options.date_format or "", cells.list_text_codes(options)
+    sample = column.dropna()
+    sample = cells.strip_text(sample.iloc[:: 1 + len(sample) // cells.SAMPLE_SIZE], codes).dropna()
     if "%" not in pattern and not (sample.map(cells.classify_cell) == "date").mean() > 0.5:
-        return _parse_numeric_times(column, options, calendar)
-    if not pattern and options.missing is None:
+        return _parse_numeric_times(column, replace(options, missing=codes), calendar)
+    if not pattern and not codes:
         with suppress(ValueError):  # nothing but ISO 8601
             return Times(cells.cast_text(column.astype("str"), pa.timestamp("us")))
-    text = cells.strip_text(column, options)
+    text = cells.strip_text(column, codes)
     if not pattern and sample.str.fullmatch(_YEAR_LAST).any():
         text = text.str.replace(_YEAR_LAST, r"\1 \3\2", regex=True)
         sample = text.dropna().head(cells.SAMPLE_SIZE)
@@ -71,10 +73,11 @@ def parse_times(column: pd.Series, options: TableOptions, calendar: bool = True)
     elif sample.str.match(cells.DURATION).any():
         durations = pd.to_timedelta(text.where(text.str.contains("[A-Za-z:]")), errors="coerce")
         times = Times(durations.to_numpy())
-    elif sample.str.replace(_BEFORE_ZONE, "", regex=True).any():
-        times = _parse_zoned_times(text, options)
     else:
-        times = Times(_parse_local_times(text, options, calendar))
+        if not (is_zoned := _has_zones(sample)):
+            times = Times(_parse_local_times(text, options, calendar))
+        if is_zoned or _has_zones(text[np.isnat(times.values)].dropna()):
+            times = _parse_zoned_times(text, options)
     cells.reject_cells(column, np.isnat(times.values) & text.notna(), _NOT_A_DATE)
     return times
 
@@ -110,6 +113,10 @@ def _parse_digits(numbers: Array, name: Hashable, order: str | None) -> Array:
     codes, distinct = pd.factorize(numbers, use_na_sentinel=False)
     digits = pd.Series([f"{number:.15g}".removeprefix("nan") for number in distinct], name=name)
     return _parse_dates(digits.where(digits.str.len() % 2 == 0, "0" + digits), order)[codes]
+
+
+def _has_zones(text: pd.Series) -> bool:
+    return text.head(cells.SAMPLE_SIZE).str.replace(_BEFORE_ZONE, "", regex=True).any()
 
 
 def _parse_zoned_times(text: pd.Series, options: TableOptions) -> Times:

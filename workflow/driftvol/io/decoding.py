@@ -2,7 +2,11 @@
 
 import io
 import re
+import zipfile
+from collections import deque
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,13 +14,14 @@ from pandas.io.common import get_handle
 lazy from bs4 import UnicodeDammit
 
 from driftvol.errors import InputError, format_option
-from driftvol.io.cells import format_names
 from driftvol.io.options import FileOptions
+from driftvol.io.workbook import read_sheet
 from driftvol.numerics.arrays import require_within_limit
 
-MAX_BYTES, MAX_WORKBOOK_BYTES = 4_000_000_000, 200_000_000  # the documented limits
+# The documented limits.
+MAX_BYTES, MAX_WORKBOOK_BYTES, MAX_LINE_BYTES = 4_000_000_000, 200_000_000, 10_000_000
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
-MIN_TABLE_CELLS = 40  # two columns of the fewest steps; a smaller sheet holds notes
+MAX_UNCHECKED_BYTES = 1 << 29  # of decompressed text that is held before its full size is known
 BLOCK_BYTES = 1 << 22  # the limits are checked after each block
 MAX_NON_DATA_LINES = 300  # the allowance for titles and footers in the limit on rows
 
@@ -29,8 +34,8 @@ def read_text(path: Path, options: FileOptions) -> bytearray:
     is_workbook = path.suffix.lower() in WORKBOOK_SUFFIXES
     _require_size(path, path.stat().st_size, MAX_WORKBOOK_BYTES if is_workbook else MAX_BYTES)
     try:
-        data = _read_sheet(path, options.sheet) if is_workbook else _decompress(path)
-    except InputError:
+        data = _format_cells(read_sheet(path, options.sheet)) if is_workbook else _decompress(path)
+    except InputError, MemoryError:
         raise
     except Exception as error:  # each decompressor and workbook format has its own error types
         raise InputError(f"{path} is not a readable {path.suffix} file: {error}") from None
@@ -62,24 +67,44 @@ def convert_aligned_columns(data: bytearray) -> bytearray:
 
 
 def _format_cells(cells: pd.DataFrame) -> bytearray:
-    text = cells.to_csv(sep="\t", header=False, index=False, lineterminator="\n")
-    return bytearray(text, "utf-8")
+    return bytearray(cells.to_csv(sep="\t", header=False, index=False, lineterminator="\n"), "utf8")
 
 
-def _require_size(path: Path, size: int, limit: int) -> None:
+def _require_size(subject: Path | str, size: int, limit: int) -> None:
     if size > limit:
-        raise InputError(f"{path} exceeds the limit of {limit:,} bytes")
+        raise InputError(f"{subject} exceeds the limit of {limit:,} bytes")
 
 
 def _decompress(path: Path) -> bytearray:
-    data, line_count = bytearray(), 0
-    with get_handle(path, "rb", compression="infer", is_text=False) as handles:
-        while block := handles.handle.read(BLOCK_BYTES):
-            data += block
-            line_count += count_bytes(block, b"\n")
-            _require_size(path, len(data), MAX_BYTES)
-            require_within_limit(line_count - MAX_NON_DATA_LINES)
+    data, unchecked_size = bytearray(), max(MAX_UNCHECKED_BYTES, path.stat().st_size)
+    for block in _read_blocks(path):
+        if len(data) <= unchecked_size < len(data) + len(block):
+            deque(_read_blocks(path), maxlen=0)  # checks the limits without holding the text
+        data += block
     return data
+
+
+def _read_blocks(path: Path) -> Iterator[bytes]:
+    """Yield the decompressed contents of `path`. Raise InputError once they exceed a limit."""
+    size = line_count = line_start = 0
+    source = _open_zip_member(path) if path.suffix.lower() == ".zip" else path
+    with get_handle(source, "rb", compression="infer", is_text=False) as handles:
+        while block := handles.handle.read(BLOCK_BYTES):
+            if line_end := max(block.rfind(b"\n"), block.rfind(b"\r")) + 1:
+                line_start = size + line_end
+            size, line_count = size + len(block), line_count + count_bytes(block, b"\n")
+            _require_size(path, size, MAX_BYTES)
+            _require_size(f"line {line_count + 1} of {path}", size - line_start, MAX_LINE_BYTES)
+            require_within_limit(line_count - MAX_NON_DATA_LINES)
+            yield block
+
+
+def _open_zip_member(path: Path) -> Any:
+    with zipfile.ZipFile(path) as archive:  # without directories, and the hidden files of macOS
+        names = [name for name in archive.namelist() if not re.search(r"(^|/)(\.[^/]*)?$", name)]
+        if len(names) != 1:
+            raise InputError(f"{path} must hold one file, not {len(names)}: extract the table")
+        return archive.open(names[0])
 
 
 def _decode(data: bytes, encoding: str | None) -> str:
@@ -98,15 +123,3 @@ def _decode(data: bytes, encoding: str | None) -> str:
             f"another encoding, such as shift_jis or cp1251, pass {format_option('encoding')}"
         )
     return text
-
-
-def _read_sheet(path: Path, name: str | None) -> bytearray:
-    sheets = pd.read_excel(
-        path, None, header=None, dtype=object, engine="calamine", na_filter=False
-    )
-    tables = [sheet_name for sheet_name, cells in sheets.items() if cells.size >= MIN_TABLE_CELLS]
-    if name is None and len(tables) <= 1:
-        name = next(iter(tables or sheets))
-    if name not in sheets:
-        raise InputError(f"choose one of the sheets {format_names(sheets)} with --sheet")
-    return _format_cells(sheets[name].loc[:, (sheets[name] != "").any()])

@@ -13,6 +13,8 @@ MIN_WRAP = 0.75  # of a period, by a step that wraps around
 MAX_COORDINATES = 4  # a table with so few columns may hold one path's coordinates
 MIN_COMPARED_ROWS = 20
 MAX_ROUGHNESS_RATIO = 0.6  # steps along a path, as a fraction of differences across paths
+POINT_SAMPLE_SIZE, MIN_POINT_EXCESS = 5000, 5  # rows; count of one point over that of any other
+MAX_JUMP_RATIO = 2.5  # to the mean step; the step that reaches a boundary is 1.6 times the mean
 SAMPLE_SIZE = 500  # rows and columns that show a table's orientation
 
 
@@ -31,6 +33,25 @@ def reject_wrapped_angles(trajectories: Trajectories) -> None:
                         f"do: pass {period:.7g} as {format_option('period')}, or if they are not "
                         "angles pass --no-angle-check (angle_check=False in Python)"
                     )
+
+
+def reject_placeholder_point(trajectories: Trajectories) -> None:
+    """Raise InputError if paths often jump to exactly one point, as when a tracker loses them."""
+    states, is_step = trajectories.states, np.diff(trajectories.path) == 0
+    stride = 1 + len(states) // POINT_SAMPLE_SIZE
+    sample = states[1::stride][is_step[::stride]]  # paths may share their start
+    points, counts = np.unique(sample[~np.isnan(sample[:, 0])], return_counts=True, axis=0)
+    if len(counts) > 1 and counts.max() >= MIN_POINT_EXCESS * np.sort(counts)[-2]:
+        is_point = np.all(states == (point := points[counts.argmax()]), axis=1)
+        sizes = np.linalg.norm(np.diff(states, axis=0), axis=1)
+        is_move, is_jump = is_step & (sizes > 0), np.diff(is_point)
+        jumps, others = sizes[is_move & is_jump], sizes[is_move & ~is_jump]
+        if len(jumps) and len(others) and jumps.mean() > MAX_JUMP_RATIO * others.mean():
+            raise InputError(
+                f"{is_point.sum():,} positions are exactly ({', '.join(f'{x:g}' for x in point)}), "
+                f"and paths jump there: if that marks a missing position pass it as "
+                f"{format_option('missing')}, or else pass '' there"
+            )
 
 
 def reject_coordinate_columns(paths: Array) -> None:

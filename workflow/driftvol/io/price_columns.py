@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 
+from driftvol.datasets.return_series import require_few_series
 from driftvol.errors import InputError, format_option
 from driftvol.io.cells import format_names, is_time_name, normalise_name
 from driftvol.io.options import PriceOptions, as_list
@@ -17,18 +18,17 @@ TICKER_NAMES = ("ticker", "symbol", "sym", "isin", "permno")
 TEXT_TICKER_NAMES = ("instrument", "asset", "security", "name")  # with numbers, these may be prices
 
 
-def find_ticker_column(table: Table, options: PriceOptions, used_columns: list[int]) -> int | None:
-    """Return the index of the column that names each row's asset, ignoring `used_columns`."""
+def list_ticker_columns(table: Table, options: PriceOptions, used_columns: list[int]) -> list[int]:
+    """List the columns that may name each row's asset, best first, ignoring `used_columns`."""
     if options.ticker is not None:
-        return None if options.ticker == "" else table.find_column(options.ticker)
-    for name in TICKER_NAMES + TEXT_TICKER_NAMES:
-        types = ("text", "number") if name in TICKER_NAMES else ("text",)
-        for index in table.match_columns(name):
-            if index not in used_columns and table.get_type(index) in types:
-                return index
+        return [] if options.ticker == "" else [table.find_column(options.ticker)]
+    for names, types in ((TICKER_NAMES, ("text", "number")), (TEXT_TICKER_NAMES, ("text",))):
+        matches = [i for name in names for i in table.match_columns(name) if i not in used_columns]
+        if matches := [index for index in matches if table.get_type(index) in types]:
+            return matches if "number" in types else matches[:1]
     if options.tickers is not None:
         raise InputError(f"name the column of tickers with {format_option('ticker')}")
-    return None
+    return []
 
 
 def find_price_columns(table: Table, options: PriceOptions) -> list[int]:
@@ -36,13 +36,14 @@ def find_price_columns(table: Table, options: PriceOptions) -> list[int]:
     names = as_list(options.columns)
     if isinstance(options.columns, tuple) and options.columns in table.headers:
         names = [options.columns]  # one column of a multi-level header
+    require_few_series(len(names))
     columns = [_find_price_column(table, name) for name in names]
     if len(set(columns)) < len(columns):
         raise InputError(f"columns must be different, not {format_names(names)}")
     return columns
 
 
-def infer_price_columns(table: Table, used_columns: list[int | None], is_file: bool) -> list[int]:
+def infer_price_columns(table: Table, used_columns: list[int], is_file: bool) -> list[int]:
     """Return the columns of closing prices; or else the only one, or a data frame's only two."""
     unused_columns = [index for index in table.columns if index not in used_columns]
     for name in PRICE_NAMES:
@@ -57,15 +58,18 @@ def infer_price_columns(table: Table, used_columns: list[int | None], is_file: b
     raise InputError(f"choose from {table.describe_columns()} with {format_option('columns')}")
 
 
-def find_extra_columns(table: Table, name: Hashable, price_columns: list[int]) -> list[int]:
-    """Return for each price column the column `name` of the same asset, or the only one."""
-    matches = table.match_columns(name)
-    if len(matches) < 2 or len(table.headers[matches[0]]) < 2:
-        return [table.find_column(name)] * len(price_columns)
-    return [
-        max(matches, key=lambda match: len(set(table.headers[match]) & set(table.headers[index])))
-        for index in price_columns
-    ]
+def find_extra_columns(
+    table: Table, names: list[Hashable], price_columns: list[int]
+) -> dict[str, dict[int, int]]:
+    """Return for each of `names` and each price column that of the same asset, or the only one."""
+
+    def find_column(name: Hashable, index: int) -> int:
+        matches, parts = table.match_columns(name), set(table.headers[index])
+        if len(matches) < 2 or len(table.headers[matches[0]]) < 2:
+            return table.find_column(name)
+        return max(matches, key=lambda match: len(parts.intersection(table.headers[match])))
+
+    return {str(name): {i: find_column(name, i) for i in price_columns} for name in names}
 
 
 def _is_price_candidate(table: Table, index: int) -> bool:

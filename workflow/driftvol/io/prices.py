@@ -1,48 +1,32 @@
 """From a table of prices or returns, wide or long by ticker, to a ReturnSeries."""
 
 import os
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from driftvol.datasets.preprocessing_log import PreprocessingLog
-from driftvol.datasets.return_series import ReturnSeries, require_enough_returns
+from driftvol.datasets.return_series import AssetReturns, ReturnSeries, require_enough_returns
 from driftvol.errors import InputError, format_option
-from driftvol.io.asset_rows import AssetRows, count_statuses
+from driftvol.io import intraday, kinds, price_columns, time_units
+from driftvol.io.asset_rows import ROW_STATUSES, AssetRows, map_usable
 from driftvol.io.assets import split_assets
-from driftvol.io.calendars import TRADING_DAYS
-from driftvol.io.cells import SAMPLE_SIZE, reject_cells
-from driftvol.io.kinds import infer_kind, reject_log_prices, require_plausible_returns
+from driftvol.io.cells import SAMPLE_SIZE
 from driftvol.io.options import SECONDS_PER_UNIT, PriceOptions, as_list
-from driftvol.io.price_columns import (
-    find_extra_columns,
-    find_price_columns,
-    find_ticker_column,
-    infer_price_columns,
-)
-from driftvol.io.returns import (
-    SampledReturns,
-    align_returns,
-    compute_dated_returns,
-    compute_undated_returns,
-    is_daily,
-)
-from driftvol.io.table import open_table
+from driftvol.io.returns import compute_returns, find_bar_length, is_daily
+from driftvol.io.row_order import check_sorted_rows
+from driftvol.io.table import Table, open_table
 from driftvol.io.time_columns import list_time_columns, read_times
-from driftvol.io.time_units import (
-    Times,
-    choose_unit,
-    convert_seconds,
-    convert_step,
-    convert_to_seconds,
-    format_time_range,
-)
-from driftvol.numerics.arrays import Array
+from driftvol.numerics.threads import map_items
 from driftvol.progress import show_progress
 
+type Validator = Callable[[Any, str], None]
+
+TRADING_DAYS = 252.0  # a convention, for judging the size of returns that have no dates
 # For the kinds that are not logarithmic: the conversion, and the bound that values must exceed.
 _LOGARITHMS: dict[str, tuple[np.ufunc, float, str]] = {
     "prices": (np.log, 0, "prices must be positive"),
@@ -52,7 +36,7 @@ _LOGARITHMS: dict[str, tuple[np.ufunc, float, str]] = {
 
 @show_progress("Reading the table")
 def read_returns(
-    data: Any, options: PriceOptions, log: PreprocessingLog, has_dt: bool = False
+    data: Any, options: PriceOptions, log: PreprocessingLog, has_dt: bool, validate: Validator
 ) -> tuple[ReturnSeries, bool]:
     """Read the returns of every asset, each by its own calendar.
 
@@ -63,6 +47,8 @@ def read_returns(
     log : PreprocessingLog
     has_dt : bool
         Whether the caller sets the time step, so that the dates do not.
+    validate : callable
+        Raises InputError if the returns and name of one of several assets cannot be fitted.
 
     Returns
     -------
@@ -72,104 +58,126 @@ def read_returns(
     """
     is_file = isinstance(data, str | os.PathLike)
     table = open_table(data, options, [*as_list(options.columns), options.time], log)
-    columns = find_price_columns(table, options)
-    ticker = find_ticker_column(table, options, columns)
-    candidates = list_time_columns(table, [ticker, *columns], calendar=True)
+    columns = price_columns.find_price_columns(table, options)
+    tickers = price_columns.list_ticker_columns(table, options, columns)
+    candidates = list_time_columns(table, tickers + columns, calendar=True)
     extra_names = as_list(options.extra_columns)
-    used_columns = [index for name in extra_names for index in table.match_columns(name)]
-    columns = columns or infer_price_columns(table, [ticker, *candidates, *used_columns], is_file)
-    extra_columns = {str(name): find_extra_columns(table, name, columns) for name in extra_names}
-    extra_indices = set(chain.from_iterable(extra_columns.values()))
+    used_columns = [*tickers, *candidates, *chain(*map(table.match_columns, extra_names))]
+    columns = columns or price_columns.infer_price_columns(table, used_columns, is_file)
+    extra_columns = price_columns.find_extra_columns(table, extra_names, columns)
+    extra_indices = {index for indices in extra_columns.values() for index in indices.values()}
     first_column = None if candidates else table.columns[0]  # it shows which rows are empty
-    table.load_columns([first_column, ticker, *columns, *candidates, *extra_indices])
+    table.load_columns([first_column, *tickers, *columns, *candidates, *extra_indices])
     require_enough_returns(len(table), "usable rows")
     times, time_columns = read_times(table, candidates, calendar=True)
-    table.release_cells(set(time_columns) - extra_indices - {ticker})
-    if times and times.local is not None and is_daily(convert_to_seconds(times.values)):
-        times = Times(times.local)  # a daily close belongs to its local date
+    table.release_cells(set(time_columns) - extra_indices - set(tickers))
+    if times and times.local is not None and is_daily(time_units.convert_to_seconds(times.values)):
+        times = time_units.Times(times.local)  # a daily close belongs to its local date
 
-    assets = split_assets(table, columns, ticker, times, options)
-    kind = infer_kind({asset.name: asset.values for asset in assets}, options, is_file)
-    for asset in assets:
-        _convert_to_logarithms(asset, table[asset.column], kind, options)
+    assets, times = split_assets(table, columns, tickers, times, log), None
+    kind = kinds.infer_kind([asset.values for asset in assets.values()], options, is_file)
+    assets = map_usable(partial(_convert_to_logarithms, table, kind, options.percent), assets, log)
+    for name, asset in assets.items():
+        values = asset.values if asset.is_log_price else None
+        log.notes += check_sorted_rows(repr(name), asset.rows, np.diff(asset.times) > 0, values)
     numbers = {index: table.read_numbers(index) for index in extra_indices}
     extras = {
-        name: [numbers[indices[columns.index(asset.column)]] for asset in assets]
-        for name, indices in extra_columns.items()
+        extra_name: {name: numbers[indices[asset.column]] for name, asset in assets.items()}
+        for extra_name, indices in extra_columns.items()
     }
     table.release_cells()
 
-    time_kind = times.kind if times else None
-    sampled = _sample_returns(assets, time_kind in ("M", "m"), options, log)
-    for asset, sample in zip(assets, sampled, strict=True):
+    sampled = _sample_returns(assets, options, validate, log)
+    for name, sample in sampled.items():
         frequency = options.periods_per_year or sample.periods_per_year
-        arguments = asset.name, sample.returns.values, frequency or TRADING_DAYS
         if kind != "prices" and options.percent is not False and (frequency or not has_dt):
-            require_plausible_returns(*arguments, kind)
-        elif kind == "prices" and options.kind is None:
-            reject_log_prices(*arguments, asset.values)
+            kinds.require_plausible_returns(name, sample.values, frequency or TRADING_DAYS, kind)
 
-    roles = {kind: columns, "ticker": [] if ticker is None else [ticker], "time": time_columns}
+    roles = {kind: columns, "ticker": tickers[:1], "time": time_columns}
     names = {role: list(map(table.get_name, indices)) for role, indices in roles.items()}
-    _describe_reading(names, assets, sampled, time_kind, log)
-    is_annualised = time_kind in ("M", "m") and not has_dt
-    asset_names = [asset.name for asset in assets]
-    del assets, asset, times  # frees the prices
-    series = align_returns(asset_names, sampled, extras, is_annualised)
-    return replace(series, times=_restore_times(series.times, time_kind)), is_annualised
+    _describe_reading(names, [assets[name] for name in sampled], sampled, log)
+    time_kind, is_annualised = asset.time_kind, asset.time_kind in ("M", "m") and not has_dt
+    del assets, asset, values  # frees the prices
+    series: Any = ReturnSeries.from_assets(sampled, extras, is_annualised)
+    if time_kind == "M":
+        series = replace(series, times=time_units.convert_seconds(series.times, "datetime64"))
+    return series, is_annualised
 
 
-def _convert_to_logarithms(
-    asset: AssetRows, column: pd.Series, kind: str, options: PriceOptions
-) -> None:
-    asset.is_log_price = kind.endswith("prices")
-    if options.percent and not column.head(SAMPLE_SIZE).astype("str").str.contains("%").any():
+def _convert_to_logarithms(table: Table, kind: str, percent: Any, asset: AssetRows) -> AssetRows:
+    column, asset.is_log_price = table[asset.column], kind.endswith("prices")
+    if percent and not column.head(SAMPLE_SIZE).astype("str").str.contains("%").any():
         asset.values = asset.values / 100  # cells with a percent sign are fractions already
     if kind in _LOGARITHMS:
         logarithm, lower_bound, rule = _LOGARITHMS[kind]
-        is_invalid = np.zeros(len(column), dtype=bool)
-        is_invalid[asset.rows[asset.values <= lower_bound]] = True
-        advice = ", ".join(map(format_option, ("kind", "percent", "missing")))
-        reject_cells(column, is_invalid, f"but {rule}: see {advice}")
+        if len(invalid := np.flatnonzero(asset.values <= lower_bound)):
+            advice = ", ".join(map(format_option, ("start", "end", "missing", "kind", "percent")))
+            raise InputError(
+                f"{asset.name!r} has '{column.iloc[asset.rows[invalid[0]]]}' in "
+                f"{asset.describe_row(invalid[0])}, but {rule}: see {advice}"
+            )
         asset.values = logarithm(asset.values)
+    return asset
 
 
 def _sample_returns(
-    assets: list[AssetRows], in_seconds: bool, options: PriceOptions, log: PreprocessingLog
-) -> list[SampledReturns]:
-    clock = None if options.clock is None else convert_step(options.clock, "the clock")[0]
-    if in_seconds:
-        return compute_dated_returns(assets, clock, log)
+    assets: dict[str, AssetRows], options: PriceOptions, validate: Validator, log: PreprocessingLog
+) -> dict[str, AssetReturns]:
+    """Compute the returns of the usable `assets`. Irregular ticks share one clock."""
+    clock = 0.0 if options.clock is None else time_units.convert_step(options.clock, "the clock")[0]
+
+    def prepare_rows(asset: AssetRows) -> float | None:
+        if clock and asset.time_kind not in ("M", "m"):
+            raise InputError(f"{format_option('clock')} needs a column of timestamps")
+        if asset.is_log_price and not options.kind:
+            kinds.require_prices(asset)
+        return find_bar_length(asset, bool(clock))
+
+    def sample_returns(name: str) -> AssetReturns:
+        returns = compute_returns(assets[name], bar_lengths[name], clock)
+        if len(assets) > 1:
+            validate(returns.values, name)
+        return returns
+
+    bar_lengths = map_usable(prepare_rows, assets, log)
+    if not clock and (ticks := [assets[name] for name, step in bar_lengths.items() if step == 0]):
+        clock = max(intraday.select_clock(asset.times, asset.values) for asset in ticks)
     if clock:
-        raise InputError(f"{format_option('clock')} needs a column of timestamps")
-    return list(map(compute_undated_returns, assets))
-
-
-def _restore_times(numbers: Any, time_kind: str | None) -> Array:
-    """Convert seconds back to datetime64 if the table has dates."""
-    return convert_seconds(numbers, "datetime64") if time_kind == "M" else numbers
+        log.notes.append(f"Prices were put on a clock of {clock:g} s.")
+    mapper = partial(map_items, description="Computing returns")
+    return map_usable(sample_returns, {name: name for name in bar_lengths}, log, mapper)
 
 
 def _describe_reading(
     columns: dict[str, list[str]],
     assets: list[AssetRows],
-    sampled: list[SampledReturns],
-    time_kind: str | None,
+    sampled: dict[str, AssetReturns],
     log: PreprocessingLog,
 ) -> None:
-    counts = {
-        asset.name: len(sample.returns.rows) for asset, sample in zip(assets, sampled, strict=True)
-    }
-    if len(set(counts.values())) > 1:
-        description = ", ".join(f"{count:,} of {name}" for name, count in counts.items())
-        log.notes.append(f"Each series has its own returns and calendar: {description}.")
-    rows_used = count_statuses(assets[0].status, log)
+    for name, sample in sampled.items():
+        if isinstance(factors := sample.factors, np.ndarray):
+            share = np.sum(factors[sample.spans > 1.5 * sample.step] ** 2) / (factors @ factors)
+            log.notes.append(
+                f"Returns of {name!r} were divided by a time-of-day factor of {factors.min():.2f} "
+                f"to {factors.max():.2f}. Nights and breaks give {share:.0%} of the variance."
+            )
+            if intraday.has_bid_ask_bounce(sample.values):
+                log.notes.append(
+                    f"Successive returns of {name!r} are negatively correlated, as under a bid-ask "
+                    f"bounce, which inflates volatility: try a coarser {format_option('clock')}."
+                )
+    if len({len(sample.rows) for sample in sampled.values()}) > 1:
+        counts = ", ".join(f"{len(sample.rows):,} of {name}" for name, sample in sampled.items())
+        log.notes.append(f"Each series has its own returns and calendar: {counts}.")
+    status, time_kind = assets[0].status, assets[0].time_kind
+    log.rows_read += len(status)
+    for reason, count in zip(ROW_STATUSES, np.bincount(status[status > 0]), strict=False):
+        log.exclude_rows(reason, count)
     if time_kind is None:
-        log.describe_reading(columns, rows_used)
-        return
-    step, unit = min(sample.step for sample in sampled), f"unit of {columns['time'][0]}"
+        return log.describe_reading(columns, np.count_nonzero(status == 0))
+    step, unit = min(sample.step for sample in sampled.values()), f"unit of {columns['time'][0]}"
     if time_kind != "f":
-        unit = choose_unit(step)
+        unit = time_units.choose_unit(step)
         step /= SECONDS_PER_UNIT[unit]
-    ends = _restore_times(np.concatenate([asset.times[[0, -1]] for asset in assets]), time_kind)
-    log.describe_reading(columns, rows_used, format_time_range(ends), step, unit)
+    ends = time_units.format_time_range(np.ravel([asset.get_times([0, -1]) for asset in assets]))
+    return log.describe_reading(columns, np.count_nonzero(status == 0), ends, step, unit)

@@ -26,9 +26,7 @@ def read_regular_rows(
     names = list(map(str, range(width)))
     types = {names[index]: pa.string() for index in columns}
     parsing = csv.ParseOptions(delimiter=separator, ignore_empty_lines=not keep_blank_lines)
-    conversion = csv.ConvertOptions(
-        check_utf8=False, column_types=types, include_columns=list(types)
-    )
+    conversion = csv.ConvertOptions(check_utf8=False, column_types=types, include_columns=[*types])
 
     def find_line_start(offset: int) -> int:
         return offset and (data.find(b"\n", offset) + 1 or len(data))

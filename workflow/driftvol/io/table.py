@@ -4,7 +4,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import accumulate, permutations, zip_longest
 from pathlib import Path
 from typing import Any
@@ -16,16 +16,9 @@ lazy from pyarrow import parquet
 
 from driftvol.datasets.preprocessing_log import PreprocessingLog
 from driftvol.errors import InputError, format_option, reject_options
-from driftvol.io.cells import (
-    MAX_TYPED_COLUMNS,
-    SAMPLE_SIZE,
-    TEXT_DTYPE,
-    classify_cell,
-    format_names,
-    normalise_name,
-    parse_numbers,
-)
-from driftvol.io.options import FileOptions, TableOptions
+from driftvol.io import cells
+from driftvol.io.cells import SAMPLE_SIZE, TEXT_DTYPE, classify_cell, format_names, normalise_name
+from driftvol.io.options import FileOptions, TableOptions, as_list
 from driftvol.io.text_file import TextFile
 from driftvol.numerics.arrays import Array, require_within_limit
 from driftvol.options import list_options
@@ -134,11 +127,23 @@ class Table:
 
     def read_numbers(self, index: int) -> Array:
         """Read a column that is to be analysed, shape (n,), with NaN where missing."""
-        values = parse_numbers(self[index], self.options, self.decimal_mark)
+        values = cells.parse_numbers(self[index], self.options, self.decimal_mark)
         if len(values) and np.isnan(values).all():
             raise InputError(f"column {self.get_name(index)!r} is empty")
         self.reject_sentinels(values, f"column {self.get_name(index)!r}")
         return values
+
+    def read_labels(self, index: int, columns: list[int]) -> tuple[Array, list[str]]:
+        """Apply `encode_labels`. A number that marks missing values in `columns` stays a label."""
+        codes = cells.list_text_codes(self.options)
+
+        def count_missing(*missing: str) -> list[int]:
+            options, mark = replace(self.options, missing=missing), self.decimal_mark
+            return [np.isnan(cells.parse_numbers(self[i], options, mark)).sum() for i in columns]
+
+        numbers = set(map(str, as_list(self.options.missing))) - set(codes)
+        codes += [code for code in numbers if count_missing(*codes) == count_missing(*codes, code)]
+        return cells.encode_labels(self[index], codes)
 
     def reject_sentinels(self, values: Array, description: str) -> None:
         """Raise InputError for an outlier like -99.99 that may be a missing-value code."""
@@ -174,10 +179,8 @@ def open_table(
     if is_file and Path(data).suffix.lower() not in PARQUET_SUFFIXES:
         names = [str(name) for name in requested if name not in (None, "")]
         return _convert_file(TextFile(Path(data), options, names, log), options)
-    reject_options(
-        {name: getattr(options, name) for name in list_options(FileOptions)},
-        "with a text file or a workbook",
-    )
+    file_options = {name: getattr(options, name) for name in list_options(FileOptions)}
+    reject_options(file_options, "with a text file or a workbook")
     if not isinstance(data, pd.DataFrame | pd.Series):
         try:
             data = _read_parquet(Path(data)) if is_file else _convert_arrow(data)
@@ -220,14 +223,13 @@ def _convert_file(file: TextFile, options: TableOptions) -> Table:
     columns, levels = list(range(file.width)), file.header
     if len(set(zip_longest(*levels))) < file.width:  # merged cells name only their first column
         levels = [list(accumulate(row, _fill_cell)) for row in levels[:-1]] + levels[-1:]
-    headers: list[tuple[Hashable, ...]] = [
-        tuple(dict.fromkeys(filter(None, cells))) for _, *cells in zip_longest(columns, *levels)
-    ]
+    parts = (filter(None, texts) for _, *texts in zip_longest(columns, *levels))
+    headers: list[tuple[Hashable, ...]] = [tuple(dict.fromkeys(texts)) for texts in parts]
     if len(levels) > 2 and levels[-1] and not any(levels[-1][1:]):
         headers[0] = (levels[-1][0],)  # pandas puts the level names above the name of its index
     sample = file.read_sample()
-    cells = sample.iloc[:, :MAX_TYPED_COLUMNS].to_numpy().ravel()
-    marks = {"," if "," in cell else "." for cell in cells if _FRACTION.fullmatch(cell)}
+    texts = sample.iloc[:, : cells.MAX_TYPED_COLUMNS].to_numpy().ravel()
+    marks = {"," if "," in cell else "." for cell in texts if _FRACTION.fullmatch(cell)}
     mark = marks.pop() if len(marks) == 1 else None
     return Table(sample, headers, options, columns, loader=file.read_columns, decimal_mark=mark)
 

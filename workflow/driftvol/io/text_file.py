@@ -82,9 +82,8 @@ class TextFile:
         """Read the `columns`, by index, of all the data rows as text."""
         if self._separator != WHITESPACE:
             with suppress(pa.ArrowInvalid):
-                return read_regular_rows(
-                    self._data, self._separator, self.width, columns, self._keeps_blank_lines
-                )
+                layout = self._separator, self.width, columns, self._keeps_blank_lines
+                return read_regular_rows(self._data, *layout)
         return self._read_ragged_rows(columns)
 
     def _read_ragged_rows(self, columns: Sequence[int]) -> pd.DataFrame:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection
 from dataclasses import replace
+from itertools import takewhile
 
 import numpy as np
 import pandas as pd
@@ -10,10 +11,12 @@ import pandas as pd
 from driftvol.errors import InputError, format_option
 from driftvol.io import cells
 from driftvol.io.dates import AmbiguousDateError, parse_times
+from driftvol.io.options import TableOptions
 from driftvol.io.table import Table
 from driftvol.io.time_units import Times, convert_seconds, convert_to_seconds
 from driftvol.numerics.arrays import Array
 
+_DATE_FIELDS = ("year", "month", "day", "hour", "minute", "second")
 _TIME_OF_DAY_NAME = "time|zeit|uhrzeit|hour"
 _CALENDAR_NAME = f"dat(e|um)|unix|epoch|{_TIME_OF_DAY_NAME}"
 
@@ -40,7 +43,9 @@ def list_time_columns(table: Table, assigned: Collection[int | None], calendar: 
         is_copy = any(table.frame[index].equals(table.frame[other]) for other in candidates)
         if index not in assigned and not is_copy and _is_time_candidate(table, index, calendar):
             candidates.append(index)
-    return candidates
+    matches = takewhile(bool, map(table.match_columns, _DATE_FIELDS))
+    fields = [i for i, *_ in matches if i not in assigned and table.get_type(i) == "number"]
+    return fields if name is None and len(fields) > 1 and {*candidates} <= {*fields} else candidates
 
 
 def read_times(
@@ -58,6 +63,14 @@ def read_times(
     """
     if not candidates:
         return None, []
+    fields = dict(zip(_DATE_FIELDS, candidates, strict=False))
+    if len(fields) > 1 and all(i in table.match_columns(name) for name, i in fields.items()):
+        numbers = (cells.parse_numbers(table[index], TableOptions()) for index in candidates)
+        frame = pd.DataFrame({"day": 1} | dict(zip(fields, numbers, strict=True)))
+        stamps = pd.to_datetime(frame, errors="coerce")
+        is_invalid = stamps.isna() & frame.notna().all(axis=1)
+        cells.reject_cells(table[candidates[-1]], is_invalid, "which completes no valid date")
+        return Times(stamps.to_numpy()), candidates
     kinds = {index: _classify_times(table, index) for index in candidates if len(candidates) > 1}
     dates = [index for index, kind in kinds.items() if kind == "M"]
     clocks = [index for index, kind in kinds.items() if _is_time_of_day(table, index, kind, dates)]

@@ -88,13 +88,9 @@ def choose_unit(seconds: float) -> str:
 def format_time_range(times: Array) -> tuple[Any, Any]:
     """Return the first and last of `times` for a summary: ISO text, seconds as text, or floats."""
     ends = np.array([np.fmin.reduce(times), np.fmax.reduce(times)])
-    if ends.dtype.kind == "M":
-        first, last = np.datetime_as_string(ends, unit="auto").tolist()
-    elif ends.dtype.kind == "m":
-        first, last = (f"{seconds:g} s" for seconds in ends / _SECOND)
-    else:
-        first, last = ends.tolist()
-    return first, last
+    if ends.dtype.kind == "m":
+        return f"{ends[0] / _SECOND:g} s", f"{ends[1] / _SECOND:g} s"
+    return tuple((np.datetime_as_string(ends, "auto") if ends.dtype.kind == "M" else ends).tolist())
 
 
 def compute_median_step(steps: float | Array) -> float:

@@ -10,17 +10,13 @@ import pandas as pd
 from driftvol.datasets.preprocessing_log import PreprocessingLog
 from driftvol.datasets.trajectories import Trajectories
 from driftvol.errors import InputError, format_option
-from driftvol.io.cells import MISSING_CODES, encode_labels
+from driftvol.io import time_units
+from driftvol.io.cells import MISSING_CODES, is_time_name
 from driftvol.io.options import TrackOptions, as_list
+from driftvol.io.row_order import check_sorted_rows
 from driftvol.io.table import Table, open_table
 from driftvol.io.time_columns import list_time_columns, read_times
-from driftvol.io.time_units import (
-    Times,
-    compute_median_step,
-    convert_to_seconds,
-    format_time_range,
-    scale_steps,
-)
+from driftvol.io.time_units import Times, compute_median_step, scale_steps
 from driftvol.io.wide import read_float_index, read_wide_table
 from driftvol.numerics.arrays import Array, find_missing_rows
 from driftvol.progress import show_progress
@@ -28,6 +24,7 @@ from driftvol.progress import show_progress
 MAX_GROUPS = 24  # the documented limit: three cycles of the figure's palette
 MAX_CONFLICT_FRACTION = 0.2  # of times with several values; above it paths are mixed (a convention)
 MIN_MIXED_CONFLICTS = 5  # such times, if most of one path's, likewise (chosen during development)
+STEP_TOLERANCE = 0.05  # relative, between dt and the step of rounded times
 MAX_TIME_COLUMNS = 2  # frames and times, or dates and times; more are a header like "day 1"
 
 
@@ -41,7 +38,7 @@ def read_tracks(
     ----------
     data : path or table
     dt : float or duration, optional
-        The time between rows, or the length of one unit of a column of plain numbers.
+        The time between rows, or between whole frame numbers.
     options : TrackOptions
     log : PreprocessingLog
 
@@ -68,9 +65,8 @@ def read_tracks(
     if value_columns:
         if times is None and dt is None and options.time is None and not path_columns:
             times, time_columns = read_float_index(table)
-        role_columns = value_columns + candidates + time_columns
         table.release_cells(set(time_columns) - set(value_columns))
-        path, labels = _encode_paths(table, path_columns, role_columns, options)
+        path, labels = _encode_paths(table, path_columns, value_columns, candidates + time_columns)
         table.release_cells(path_columns)
         states = np.column_stack([table.read_numbers(index) for index in value_columns])
         is_named = table.has_header or len(table.columns) > 1
@@ -91,8 +87,10 @@ def read_tracks(
     names = {role: list(map(table.get_name, indices)) for role, indices in roles.items()}
     states, path, steps = _sort_observations(states, path, times, labels, log)
     unit = f"unit of {[*names['time'], 'time'][0]}" if times else "step"
+    if dt is not None and times and times.kind == "f":
+        dt = _check_frame_length(dt, times.values, compute_median_step(steps), names["time"])
     steps, unit = scale_steps(steps, bool(times and times.kind != "f"), dt, options.time_unit, unit)
-    time_range = format_time_range(times.values) if times else (None, None)
+    time_range = time_units.format_time_range(times.values) if times else (None, None)
     rows_used = np.count_nonzero(~np.isnan(states[:, 0]))
     log.describe_reading(names, rows_used, time_range, compute_median_step(steps), unit)
     return Trajectories(states, path, steps), value_name, unit
@@ -106,20 +104,31 @@ def split_groups(
         table = open_table(data, options, [group, *_list_requested_names(options)], log)
         column = table.find_column(group)
         table.load_columns(table.columns)
-    codes, labels = encode_labels(table[column], options)
+    value_columns = [table.find_column(name) for name in _list_value_names(options)]
+    codes, labels = table.read_labels(column, value_columns)
     name = table.get_name(column)
     if not 0 < len(labels) <= MAX_GROUPS:
         raise InputError(f"column {name!r} has {len(labels):,} groups, not 1 to {MAX_GROUPS}")
     log.rows_read += len(codes)
     log.select_rows(codes >= 0, "rows without a group")
     log.describe_reading({"group": [name]}, np.count_nonzero(codes >= 0))
-    ungrouped = replace(
-        table,
-        columns=[index for index in table.columns if index != column],
-        index_columns=[index for index in table.index_columns if index != column],
-    )
+    table.columns = [index for index in table.columns if index != column]
+    table.index_columns = [index for index in table.index_columns if index != column]
     for label in sorted(labels, key=lambda text: (len(text) if text.isdigit() else np.inf, text)):
-        yield label, replace(ungrouped, frame=table.frame[codes == labels.index(label)])
+        yield label, replace(table, frame=table.frame[codes == labels.index(label)])
+
+
+def _check_frame_length(dt: Any, times: Array, step: float, names: list[str]) -> Any:
+    """Return `dt` if `times` are frame numbers, or None if they already have a `step` of `dt`."""
+    is_named = any(is_time_name(name) and "frame" not in name.lower() for name in names)
+    if not np.any(times % 1 > 0) and (step == 1 or not is_named):
+        return dt
+    if abs(step / time_units.convert_step(dt, "the time step dt")[0] - 1) > STEP_TOLERANCE:
+        raise InputError(
+            f"{format_option('dt')} multiplies only frame numbers, and the times have a step of "
+            f"{step:g}: omit it, or name a column of frames with {format_option('time')}"
+        )
+    return None
 
 
 def _list_value_names(options: TrackOptions) -> list[Hashable]:
@@ -143,20 +152,21 @@ def _list_time_candidates(table: Table, assigned: list[int], options: TrackOptio
 
 
 def _encode_paths(
-    table: Table, path_columns: list[int], assigned: list[int], options: TrackOptions
+    table: Table, path_columns: list[int], value_columns: list[int], time_columns: list[int]
 ) -> tuple[Array, list[str]]:
     """Return each row's path index, -1 if it has none, and the paths' labels."""
     for index in path_columns:
-        codes, labels = encode_labels(table[index], options)
+        codes, labels = table.read_labels(index, value_columns)
         if np.count_nonzero(codes >= 0) == len(labels) < len(codes):
             raise InputError(
                 f"column {table.get_name(index)!r} is mostly empty: every row needs its path's name"
             )
         _reject_misspelt_labels(codes, labels)
         return codes, labels
-    for index in table.index_columns + table.columns if options.path is None else ():
-        if index not in assigned:
-            codes, labels = encode_labels(table[index], options)
+    is_inferred = getattr(table.options, "path", None) is None
+    for index in table.index_columns + table.columns if is_inferred else ():
+        if index not in value_columns + time_columns:
+            codes, labels = table.read_labels(index, [])
             count = len(labels)
             is_repeated = 1 < count <= len(codes) / 2
             is_cyclic = is_repeated and np.array_equal(codes[count:], codes[:-count])
@@ -196,16 +206,18 @@ def _sort_observations(
                 "a path's label recurs in separate blocks of rows, which may be different paths: "
                 f"pass {format_option('time')} or {format_option('group')}"
             )
-        order = np.argsort(path[rows], kind="stable")
-        return states[rows][order], path[rows][order], 1.0
-    times = convert_to_seconds(row_times.values, np.fmin.reduce(row_times.values))
+        by_path = np.argsort(path[rows], kind="stable")
+        return states[rows][by_path], path[rows][by_path], 1.0
+    times = time_units.convert_to_seconds(row_times.values, np.fmin.reduce(row_times.values))
     rows = log.select_rows((path >= 0) & ~np.isnan(times), "rows without a path or a time")
     states, path, times = states[rows], path[rows], times[rows]
     steps = np.where(path[1:] == path[:-1], np.diff(times), np.nan)
+    order = None
     if np.any(path[1:] < path[:-1]) or np.any(steps < 0):
         order = np.lexsort((times, path))
         states, path, times = states[order], path[order], times[order]
         steps = np.where(path[1:] == path[:-1], np.diff(times), np.nan)
+    starts: Array | slice = slice(None)
     if np.any(steps == 0):
         starts = np.flatnonzero(np.append(True, steps != 0))
         log.exclude_rows("rows that repeat a time", len(path) - len(starts))
@@ -215,6 +227,9 @@ def _sort_observations(
         states[conflicts] = np.nan
         if conflicts.any():
             log.notes.append(f"{conflicts.sum():,} times with several values count as missing.")
+    if order is not None:
+        indices = np.arange(len(row_times.values), dtype=np.int32)[rows][order[starts]]
+        log.notes += check_sorted_rows("the paths", indices, steps > 0, states, path)
     return states, path, steps
 
 

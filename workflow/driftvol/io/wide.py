@@ -9,7 +9,7 @@ from driftvol.datasets.preprocessing_log import PreprocessingLog
 from driftvol.errors import InputError, format_option
 from driftvol.io.cells import classify_cell, normalise_name, parse_numbers, strip_text
 from driftvol.io.dates import parse_times
-from driftvol.io.options import TableOptions, TrackOptions
+from driftvol.io.options import TableOptions, TrackOptions, as_list
 from driftvol.io.path_checks import MIN_COMPARED_ROWS, SAMPLE_SIZE, detect_orientation
 from driftvol.io.table import Table
 from driftvol.io.time_units import Times
@@ -137,8 +137,8 @@ def _find_text_columns(cells: pd.Series, row_count: int, options: TableOptions) 
     def count_numbers(columns: Array, row_step: int) -> Array:
         """Count the filled and the numeric cells of the marked `columns`; shape (2, count)."""
         mask = np.outer(columns, np.arange(row_count) % row_step == 0)
-        text = strip_text(pd.Series(cells.array[mask.ravel()]), options)
-        is_numeric = text.str.match("[^0-9A-Za-z#]*[0-9][^A-DF-Za-df-z:]*$")
+        text = strip_text(pd.Series(cells.array[mask.ravel()]), as_list(options.missing))
+        is_numeric = text.str.match("[^0-9A-Za-z#]*[0-9][^A-DF-Za-df-z:]*([dD][-+][0-9]+)?$")
         return np.reshape([text.notna(), is_numeric], (2, columns.sum(), -1)).sum(axis=2)
 
     is_text = np.ones(len(cells) // row_count, dtype=bool)
@@ -146,7 +146,7 @@ def _find_text_columns(cells: pd.Series, row_count: int, options: TableOptions) 
     is_text[1:] = ((numeric < filled) | (filled == 0))[1:]
     filled, numeric = count_numbers(is_text, 1)
     is_text[is_text.copy()] = filled > 2 * numeric
-    integral = strip_text(cells[:row_count], options).str.isdigit().sum()
+    integral = strip_text(cells[:row_count], as_list(options.missing)).str.isdigit().sum()
     is_text[0] |= filled[0] > numeric[0] == integral
     return is_text
 

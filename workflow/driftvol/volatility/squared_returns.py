@@ -174,7 +174,7 @@ def _select_complete_rows(series: ReturnSeries) -> Array:
     if series.dimension not in (1, 2):
         raise InputError(f"increments must have shape (n,) or (n, 2), not {series.values.shape}")
     rows = drop_incomplete_columns(series.values.T)
-    require_enough_returns(rows.shape[1], "increments")
+    require_enough_returns(rows.shape[1], "increments at times that all series share")
     return rows
 
 

@@ -11,7 +11,11 @@ from driftvol.datasets.preprocessing_log import PreprocessingLog
 from driftvol.datasets.trajectories import Trajectories
 from driftvol.errors import InputError, reject_options
 from driftvol.io.options import TrackOptions
-from driftvol.io.path_checks import reject_coordinate_columns, reject_wrapped_angles
+from driftvol.io.path_checks import (
+    reject_coordinate_columns,
+    reject_placeholder_point,
+    reject_wrapped_angles,
+)
 from driftvol.io.time_units import convert_step, convert_to_seconds, scale_steps
 from driftvol.numerics.arrays import Array, as_numbers, require_within_limit
 lazy from driftvol.io import tracks
@@ -33,6 +37,8 @@ def read_trajectories(
     """
     if is_table(paths) and times is None:
         trajectories, value_name, time_unit = tracks.read_tracks(paths, dt, options, log)
+        if options.missing is None:
+            reject_placeholder_point(trajectories)
     else:
         array_options = dict.fromkeys(("time_unit", "paths_in", "angle_check"))
         reject_options(vars(options) | array_options, "with a table and no `times`")

@@ -25,7 +25,7 @@ class VolatilityFitBase(Fit):
     dt : float
     return_count : int
     correlation : float or None
-        The correlation of the Brownian motions; None unless there are two series.
+        The correlation of the Brownian motions; None unless two series share their times.
     above : ndarray or None
         The volatilities at which the summary gives tail probabilities.
     times : ndarray, shape (n,), or None

@@ -1,5 +1,6 @@
 """Fitting the law of volatility to arrays of returns or tables of prices."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -92,6 +93,7 @@ def fit_volatility(
         estimate = unpack_estimate(estimator.add_uncertainty(result, series))
         result, pending = tabulate_density(*estimate, series, correlation), None
     return_count, brownian_correlation = result.describe_sample(series, correlation, log)
+    has_correlation = series.dimension == 2 and not math.isnan(brownian_correlation)
     realised = _read_realised(report.realised, series, log)
     analyse = partial(
         VolatilityAnalysis.from_result, pending, result, series, correlation, realised
@@ -102,7 +104,7 @@ def fit_volatility(
         names=list(series.names),
         dt=series.dt,
         return_count=return_count,
-        correlation=brownian_correlation if series.dimension == 2 else None,
+        correlation=brownian_correlation if has_correlation else None,
         above=above,
         times=series.times if result.dynamics else None,
         log=log,

@@ -9,11 +9,12 @@ lazy import pandas as pd
 
 from driftvol.api.input import is_table, require_moderate_scale
 from driftvol.datasets.preprocessing_log import PreprocessingLog
-from driftvol.datasets.return_series import ReturnSeries
+from driftvol.datasets.return_series import ReturnSeries, require_enough_returns
 from driftvol.errors import reject_options
 from driftvol.io.options import YEAR, PriceOptions
 from driftvol.io.time_units import convert_step
-from driftvol.numerics.arrays import as_positive_number, require_within_limit
+from driftvol.numerics.arrays import Array, as_positive_number, require_within_limit
+from driftvol.volatility.squared_returns import validate_returns
 lazy from driftvol.io.prices import read_returns
 
 
@@ -49,7 +50,8 @@ def read_return_series(
             )
     if is_table(data):
         # A duration does not say how long the market is closed, and the dates do.
-        series, is_annualised = read_returns(data, options, log, dt is not None and not is_duration)
+        has_dt = dt is not None and not is_duration
+        series, is_annualised = read_returns(data, options, log, has_dt, _require_usable_returns)
         if is_annualised:
             dt, unit, is_duration = series.dt, "year", False
     if is_duration:
@@ -63,3 +65,10 @@ def read_return_series(
     # Copies, since deferred diagnostics must not see later changes of the caller's data.
     times = None if series.times is None else series.times.copy()
     return replace(series, values=np.copy(series.values), times=times, dt=dt or 1.0), unit
+
+
+def _require_usable_returns(returns: Array, name: str) -> None:
+    """Raise the InputError that any estimator would raise for one series."""
+    require_moderate_scale(returns, f"the returns of {name!r}")
+    validate_returns(returns, name)
+    require_enough_returns(int(np.count_nonzero(returns)), f"returns of {name!r} that are not zero")

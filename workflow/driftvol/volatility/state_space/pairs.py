@@ -4,7 +4,7 @@ from itertools import combinations
 
 import numpy as np
 
-from driftvol.datasets.return_series import MIN_RETURNS, ReturnSeries, require_enough_returns
+from driftvol.datasets.return_series import MIN_RETURNS, ReturnSeries
 from driftvol.numerics.grids import build_grid_points
 from driftvol.progress import track_items
 from driftvol.volatility.law import LawErrors
@@ -43,8 +43,6 @@ def combine_series(
     for row, column in track_items(list(combinations(range(count), 2)), "Correlating"):
         pair, first, second = (series[row], series[column]), messages[row], messages[column]
         values = drop_incomplete_columns(dataset.values.T[[row, column]])
-        if count == 2:
-            require_enough_returns(values.shape[1], "increments")
         is_shared = values.shape[1] >= MIN_RETURNS
         if correlation is not None:
             brownian[row, column] = correlation
@@ -64,7 +62,7 @@ def combine_series(
                 )
             converged &= copula.converged
         elif count == 2:
-            joint = _fit_mixing_law(pair, dataset, brownian[row, column])
+            joint = _fit_mixing_law(pair, dataset, brownian[row, column] if is_shared else np.nan)
         if joint is not None:
             # The interval covers those of both the normal and the flexible copula.
             shift = joint.law.correlation - interval[0]
