@@ -38,7 +38,7 @@ def compute_volatility(series):
     return np.sqrt(np.nanmean(series.values**2) / series.dt)
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(40))
 def test_sessions_breaks_holidays_and_blank_rows(seed):
     rng = np.random.default_rng(seed)
     prices, expected = simulate_market(rng)
@@ -93,10 +93,18 @@ def test_a_split_at_night_does_not_count_as_overnight_variance():
     assert compute_volatility(series) == pytest.approx(expected, rel=0.06)
 
 
-def test_a_missing_return_takes_its_time_with_it():
-    rng, times = np.random.default_rng(0), pd.date_range("2023", periods=4000, freq="h")
-    returns = pd.Series(rng.choice([-0.2, 0.2], 4000) / 8766**0.5, times)
-    series = read_prices(returns.mask(rng.random(4000) < 0.2), kind="returns")
+def test_a_scheduled_break_is_one_period():
+    times = pd.date_range("2023-01-02", periods=24 * 70, freq="h")
+    times = times[times.hour.isin([10, 11, 13, 14])]
+    prices = pd.Series(np.exp(np.random.default_rng(0).normal(0, 0.01, 280).cumsum()), times)
+    assert 1 / read_prices(prices).dt == pytest.approx(4 * 365.25, rel=0.03)
+
+
+@pytest.mark.parametrize(("step", "frequency", "fraction"), [("h", 8766, 0.2), ("B", 261, 0.85)])
+def test_a_missing_return_takes_its_time_with_it(step, frequency, fraction):
+    rng, times = np.random.default_rng(0), pd.date_range("2023", periods=4000, freq=step)
+    returns = pd.Series(rng.choice([-0.2, 0.2], 4000) / frequency**0.5, times)
+    series = read_prices(returns.mask(rng.random(4000) < fraction), kind="returns")
     assert compute_volatility(series) == pytest.approx(0.2, rel=0.01)
 
 

@@ -211,9 +211,12 @@ def test_a_formatted_empty_cell_is_no_stray_cell(tmp_path):
     )
 
 
-def test_a_long_line_is_rejected(tmp_path):
-    file = write_file(tmp_path, gzip.compress(b"a,b\n" + b"1," * 6_000_000, 1), "data.csv.gz")
-    with pytest.raises(InputError, match=r"line 2 .* limit of 10,000,000 bytes"):
+@pytest.mark.parametrize(
+    ("count", "message"), [(6_000_000, "line 2 .* 10,000,000 bytes"), (100_001, "100,000 cells")]
+)
+def test_a_long_line_is_rejected(tmp_path, count, message):
+    file = write_file(tmp_path, gzip.compress(b"a,b\n" + b"1," * count, 1), "data.csv.gz")
+    with pytest.raises(InputError, match=message):
         read_prices(file)
 
 

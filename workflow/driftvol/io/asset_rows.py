@@ -87,7 +87,7 @@ class AssetRows:
         if mask.any():
             self.mark_rows(self.rows[mask], reason)
             self.select_rows(~mask)
-        require_enough_returns(len(self.rows), f"rows of {self.name!r}, without {reason}")
+        require_enough_returns(len(self.rows), f"rows of {self.name!r} after excluding {reason}")
 
     def sort_by_time(self) -> None:
         """Sort, and trim the missing values before the first observation and after the last."""
@@ -103,8 +103,8 @@ class AssetRows:
         if self.times[0] == self.times[-1]:
             raise InputError(f"{self.name!r} has one time, so the time step is 0: check {_TIME}")
         is_outside = np.isnan(self.values)
-        if not is_outside.all():
-            is_outside[is_outside.argmin() : len(is_outside) - is_outside[::-1].argmin()] = False
+        require_enough_returns(len(is_outside) - is_outside.sum(), f"values of {self.name!r}")
+        is_outside[is_outside.argmin() : len(is_outside) - is_outside[::-1].argmin()] = False
         self.exclude_rows(is_outside, "rows with a missing value")
 
     def remove_repeated_rows(self) -> None:

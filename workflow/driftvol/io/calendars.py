@@ -18,7 +18,7 @@ MAX_HOLIDAY_FRACTION = 0.06  # 16 weekdays a year, about the most that an exchan
 # The following were chosen during development.
 # Price changes at a closed time over those expected at the average rate, and the fewest expected.
 MAX_CLOSED_ACTIVITY, MIN_EXPECTED_CHANGES = 0.15, 4
-MISSING_BAR_SPANS = (2, 3, 4)  # in bars; any other long step is a closure, and one period
+MAX_MISSING_BARS = 3  # consecutive; a longer step is one period, like a closure
 # Seconds of unchanged prices from which a closure is possible, and from which it is certain.
 MIN_PAUSE, MIN_CERTAIN_PAUSE = 1800.0, 12 * 3600.0
 STALE_RUN_SIGNIFICANCE = 0.01  # the expected number of stale runs that are misread as closures
@@ -35,7 +35,9 @@ def remove_closed_days(asset: AssetRows) -> None:
         asset.exclude_rows(_find_closed_phases(asset, weekday), "weekend rows without trading")
     is_blank = np.isnan(asset.values)
     steps = np.diff(asset.times[~is_blank])
-    is_slower = np.median(steps) > (MAX_STEP_RATIO * DAY if asset.is_log_price else MAX_CLOSURE)
+    # The next price spans a blank row. The next return does so only in a regular, slower series.
+    level, bound = (0.5, MAX_STEP_RATIO * DAY) if asset.is_log_price else (0.1, MAX_CLOSURE)
+    is_slower = np.quantile(steps, level) > bound
     if is_slower or (asset.is_log_price and is_blank.mean() <= MAX_HOLIDAY_FRACTION):
         asset.exclude_rows(is_blank, "rows with a missing value")
 
@@ -72,7 +74,7 @@ def require_one_frequency(asset: AssetRows) -> None:
             )
 
 
-def count_intraday_steps(seconds: Array, step: float) -> tuple[float, float, float]:
+def count_intraday_steps(seconds: Array, step: float) -> tuple[float, float]:
     """Count the steps of a year, for bars of length `step` that end at `seconds`.
 
     They are counted over whole weeks, which have the correct fraction of nights and weekends. A
@@ -83,13 +85,9 @@ def count_intraday_steps(seconds: Array, step: float) -> tuple[float, float, flo
     steps_per_year : float
     end : float
         The time at which the whole weeks or days end.
-    periods_per_step : float
-        Above 1 if bars are missing.
     """
     steps, cycle, open_fraction = np.diff(seconds), WEEK, 1.0
     is_shortened = is_gap = steps > max(MAX_CLOSURE, MAX_STEP_RATIO * step)
-    bars = np.round(steps[steps > MAX_STEP_RATIO * step] / step, 1)
-    periods_per_step = 1 + float(np.sum(bars[np.isin(bars, MISSING_BAR_SPANS)] - 1)) / len(steps)
     if steps[~is_gap].sum() < WEEK * max(MIN_WEEKS, 2 * int(is_gap.sum())) and step < DAY:
         cycle, weekdays = DAY, seconds.astype(int) // int(DAY) % 7
         if not np.bincount(weekdays, minlength=7)[2:4].all():  # 1970 began on a Thursday
@@ -99,7 +97,14 @@ def count_intraday_steps(seconds: Array, step: float) -> tuple[float, float, flo
     elapsed = np.cumsum(steps, out=steps)
     duration = max(float(elapsed[-1] + step / 2) // cycle, 1) * cycle
     count = int(np.count_nonzero(elapsed < duration + step / 2))
-    return count * YEAR / duration * open_fraction, float(seconds[count]), periods_per_step
+    return count * YEAR / duration * open_fraction, float(seconds[count])
+
+
+def count_periods_per_step(seconds: Array, step: float) -> float:
+    """Count each missing bar as a period. A break, which recurs at its time of day, is one."""
+    bars, phases = np.rint(np.diff(seconds) / step), (seconds[:-1] % DAY / max(step, 1)).astype(int)
+    is_break = (2 * np.bincount(phases, bars > 1) > np.bincount(phases))[phases]
+    return float(np.where(is_break | (bars > MAX_MISSING_BARS + 1), 1, np.maximum(bars, 1)).mean())
 
 
 def _find_closed_phases(asset: AssetRows, phases: Array) -> Array:

@@ -12,14 +12,8 @@ from driftvol.options import define_option, list_options
 KINDS = ("prices", "log-prices", "returns", "simple-returns")
 DATE_ORDERS = ("dmy", "mdy", "ymd")
 SEPARATOR_NAMES = ("tab", "whitespace", "fixed")
-SECONDS_PER_UNIT = {
-    "second": 1.0,
-    "minute": 60.0,
-    "hour": 3600.0,
-    "day": 86_400.0,
-    "year": 31_557_600.0,
-}
-DAY, YEAR = SECONDS_PER_UNIT["day"], SECONDS_PER_UNIT["year"]
+DAY, YEAR = 86_400.0, 31_557_600.0  # in seconds
+SECONDS_PER_UNIT = {"second": 1.0, "minute": 60.0, "hour": 3600.0, "day": DAY, "year": YEAR}
 
 
 @dataclass(frozen=True)

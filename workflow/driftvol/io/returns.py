@@ -10,6 +10,7 @@ from driftvol.errors import InputError, format_option
 from driftvol.io import calendars, intraday
 from driftvol.io.asset_rows import AssetRows
 from driftvol.io.options import DAY, YEAR
+from driftvol.io.time_units import STEP_SAMPLE_SIZE
 from driftvol.numerics.arrays import Array
 
 MIN_DAILY_STEP = 0.8 * DAY  # above half a day, and below a day that daylight saving shortens
@@ -68,9 +69,9 @@ def _resample(asset: AssetRows, clock: float) -> AssetRows:
 def _compute_intraday_returns(asset: AssetRows, step: float) -> AssetReturns:
     asset.exclude_rows(np.diff(asset.times, append=np.inf) == 0, "earlier rows of a repeated time")
     calendars.require_one_frequency(asset)
-    steps_per_year, end, periods_per_step = calendars.count_intraday_steps(asset.times, step)
+    steps_per_year, end = calendars.count_intraday_steps(asset.times, step)
     returns = asset.compute_returns(max(calendars.MAX_CLOSURE, calendars.MAX_STEP_RATIO * step))
     factors = estimate_factors(returns.times, returns.values, returns.spans, step)
-    factors *= np.sqrt(periods_per_step)
+    factors *= calendars.count_periods_per_step(asset.times[:STEP_SAMPLE_SIZE], step) ** 0.5
     periods_per_year = steps_per_year * float(np.mean(factors[returns.times <= end] ** 2))
     return replace(returns, step=step, periods_per_year=periods_per_year, factors=factors)

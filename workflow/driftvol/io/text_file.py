@@ -20,7 +20,7 @@ from driftvol.io.layout import HEADER_OPTIONS, WHITESPACE, Layout, Row, detect_s
 from driftvol.io.options import TableOptions
 from driftvol.io.regular_rows import read_regular_rows
 
-MAX_FOOTER_ROWS = 20  # chosen during development
+MAX_FOOTER_ROWS, MAX_COLUMNS = 20, 100_000  # chosen during development; the documented limit
 MIN_FILLED_FRACTION = 0.6  # of lines; a double-spaced file has 0.5
 SAMPLE_BYTES = 1 << 21  # bounds the lines that are inspected, in a very wide table
 CHUNK_CELLS, MIN_CHUNK_ROWS = 500_000, 200  # pandas needs about 50 bytes a cell
@@ -162,6 +162,8 @@ class TextFile:
             pairs = [([cell.strip() for cell in row], reader.line_num) for row in reader]
         except csv.Error as error:
             raise InputError(f"a line has an open quote or no separator: {error}") from None
+        if any(len(row) > MAX_COLUMNS for row, _ in pairs):
+            raise InputError(f"a line has over {MAX_COLUMNS:,} cells: transpose the table")
         return [row for row, _ in pairs], [0, *(count for _, count in pairs)]
 
     def _remove_comments(self) -> Row:

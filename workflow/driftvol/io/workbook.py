@@ -14,8 +14,8 @@ from driftvol.errors import InputError
 from driftvol.io.cells import format_names
 
 MIN_TABLE_CELLS = 40  # two columns of the fewest steps; a smaller sheet holds notes
-MAX_EMPTY_CELLS = 5_000_000  # the documented limit; calamine allocates them all
-SCAN_BYTES = 1 << 22
+# The documented limit, as calamine allocates empty cells; the block in which cells are counted.
+MAX_EMPTY_CELLS, SCAN_BYTES = 5_000_000, 1 << 22
 EXCEL_ORIGIN = pd.Timestamp("1899-12-31")  # of times of day that pass midnight
 
 
