@@ -26,12 +26,16 @@ def main() -> None:
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("groups", nargs="*", help=f"of {', '.join(groups)}; default: all")
-    names = parser.parse_args().groups or list(groups)
+    parser.add_argument(
+        "--out", type=Path, default=ROOT / "results/benchmarks", help="the tables' directory"
+    )
+    arguments = parser.parse_args()
+    names = arguments.groups or list(groups)
     if unknown := set(names) - set(groups):
         parser.error(f"no such group: {', '.join(unknown)}")
     for name in names:
         table = tabulate(list(groups[name]()), "keys", "github", disable_numparse=True) + "\n"
-        write_text(ROOT / f"results/benchmarks/{name}.md", table)
+        write_text(arguments.out / f"{name}.md", table)
         print(f"## {name}\n\n{table}", flush=True)
 
 

@@ -187,9 +187,12 @@ def test_recorded_failures_leave_every_table_and_figure(tmp_path):
 
 
 def test_compare_and_the_report(completed_run):
+    (completed_run / "results/reference").mkdir()
+    (completed_run / "results/reference/forecasts.md").write_text("a benchmark's table")
     run_workflow(completed_run, "compare", "calibration", "theory", "snapshot")
     copied = {path.name for path in completed_run.glob("results/reference/*")}
     assert {"figure1.png", "compare.md", "verdicts.md", "calibration.csv"} <= copied
+    assert "forecasts.md" in copied
     table = pd.read_csv(completed_run / "results/compare/compare.csv", index_col=["size", "method"])
     ratio = table.mise[40, "nw-loocv"] / table.mise[40, "gp"]
     assert table.ratio[40, "nw-loocv"] == pytest.approx(ratio)

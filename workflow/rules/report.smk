@@ -80,13 +80,19 @@ rule provenance:
         " 2>&1 | tee {log:q} >&2"
 
 
+SNAPSHOT_SOURCES = [
+    *(path for path in RESULTS + COMPARISON if not path.endswith((".pdf", ".tex"))),
+    *(path for path in THEORY if path.endswith(("verdicts.csv", "verdicts.md", "terms.png"))),
+    "results/tables/calibration.csv",
+]
+
+
+# The outputs are files: a directory output would delete the benchmarks' tables beside them.
 rule snapshot:
     input:
-        [path for path in RESULTS + COMPARISON if not path.endswith((".pdf", ".tex"))],
-        [path for path in THEORY if path.endswith(("verdicts.csv", "verdicts.md", "terms.png"))],
-        "results/tables/calibration.csv",
+        SNAPSHOT_SOURCES,
     output:
-        directory("results/reference"),
+        [f"results/reference/{Path(path).name}" for path in SNAPSHOT_SOURCES],
     log:
         "results/logs/snapshot.log",
     shell:

@@ -31,8 +31,8 @@ def main() -> None:
     arguments = parser.parse_args()
     settings, targets = arguments.settings, arguments.targets
     if arguments.action == "snapshot":
-        for source in arguments.sources:
-            with write_atomically(targets[0] / source.name) as temporary:
+        for source, target in zip(arguments.sources, targets, strict=True):
+            with write_atomically(target) as temporary:
                 shutil.copyfile(source, temporary)
         return
     try:
