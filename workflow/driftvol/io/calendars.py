@@ -9,7 +9,7 @@ import numpy as np
 from driftvol.errors import InputError, format_option
 from driftvol.io.asset_rows import AssetRows
 from driftvol.io.options import DAY, YEAR
-from driftvol.numerics.arrays import Array
+from driftvol.numerics.arrays import Array, find_runs
 
 WEEK, CLOCK_CHANGE = 7 * DAY, 3600.0
 MAX_CLOSURE = 5.5 * DAY  # Easter lasts five days from close to close; a longer step is a gap
@@ -25,6 +25,11 @@ STALE_RUN_SIGNIFICANCE = 0.01  # the expected number of stale runs that are misr
 FREQUENCY_SIGNIFICANCE = 1e-6  # likewise, of runs of missing rows misread as another frequency
 MIN_FREQUENCY_STEPS = 10  # fewer short steps are stray rows
 MIN_WEEKS = 4  # with fewer, one holiday changes the variance by over 5%
+
+
+def compute_max_span(step: float) -> float:
+    """Compute the longest span that is not a gap, for a usual `step`. Both are in seconds."""
+    return max(MAX_CLOSURE, MAX_STEP_RATIO * step)
 
 
 def remove_closed_days(asset: AssetRows) -> None:
@@ -45,7 +50,7 @@ def remove_closed_days(asset: AssetRows) -> None:
 def remove_closed_bars(asset: AssetRows, step: float) -> None:
     """Exclude unchanged bars of `step` seconds at closed times of day, or in very long runs."""
     is_unchanged = asset.find_unchanged_rows()
-    run_lengths, reason = _find_runs(is_unchanged)[1], "unchanged rows while the market was closed"
+    run_lengths, reason = find_runs(is_unchanged)[1], "unchanged rows while the market was closed"
     # If bars were stale independently, the lengths would be geometric with this ratio.
     ratio = min(len(run_lengths) / max(int(np.sum(~is_unchanged)), 1), 1.0)
     is_improbable = len(run_lengths) * ratio ** (run_lengths - 1.0) < STALE_RUN_SIGNIFICANCE
@@ -61,7 +66,7 @@ def require_one_frequency(asset: AssetRows) -> None:
     """Raise InputError if long steps run on for more than closures and missing rows explain."""
     steps = np.diff(asset.times)
     is_long = steps > MAX_STEP_RATIO * np.sort(steps)[MIN_FREQUENCY_STEPS]
-    starts, lengths = _find_runs(is_long)
+    starts, lengths = find_runs(is_long)
     # If steps were long independently, the lengths would be geometric with this ratio.
     ratios = (lengths.sum() - lengths + 1) / (len(steps) - lengths + 1)
     is_change = len(lengths) * ratios ** (lengths - 1.0) < FREQUENCY_SIGNIFICANCE
@@ -87,7 +92,7 @@ def count_intraday_steps(seconds: Array, step: float) -> tuple[float, float]:
         The time at which the whole weeks or days end.
     """
     steps, cycle, open_fraction = np.diff(seconds), WEEK, 1.0
-    is_shortened = is_gap = steps > max(MAX_CLOSURE, MAX_STEP_RATIO * step)
+    is_shortened = is_gap = steps > compute_max_span(step)
     if steps[~is_gap].sum() < WEEK * max(MIN_WEEKS, 2 * int(is_gap.sum())) and step < DAY:
         cycle, weekdays = DAY, seconds.astype(int) // int(DAY) % 7
         if not np.bincount(weekdays, minlength=7)[2:4].all():  # 1970 began on a Thursday
@@ -114,9 +119,3 @@ def _find_closed_phases(asset: AssetRows, phases: Array) -> Array:
     expected = counts * changes.sum() / len(phases)
     is_closed = (changes < MAX_CLOSED_ACTIVITY * expected) & (expected >= MIN_EXPECTED_CHANGES)
     return is_closed[phases] & is_unchanged
-
-
-def _find_runs(mask: Array) -> tuple[Array, Array]:
-    """Return the start index and the length of each run of True in `mask`."""
-    edges = np.flatnonzero(np.diff(mask, prepend=False, append=False))
-    return edges[::2], edges[1::2] - edges[::2]

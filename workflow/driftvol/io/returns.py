@@ -48,7 +48,7 @@ def compute_returns(asset: AssetRows, bar_length: float | None, clock: float) ->
     calendars.remove_closed_days(asset)
     calendars.require_one_frequency(asset)
     steps = np.diff(asset.times)
-    max_span = max(calendars.MAX_CLOSURE, calendars.MAX_STEP_RATIO * np.median(steps))
+    max_span = calendars.compute_max_span(float(np.median(steps)))
     frequency = float(YEAR / steps[steps <= max_span].mean())
     return replace(asset.compute_returns(max_span), periods_per_year=frequency)
 
@@ -70,7 +70,7 @@ def _compute_intraday_returns(asset: AssetRows, step: float) -> AssetReturns:
     asset.exclude_rows(np.diff(asset.times, append=np.inf) == 0, "earlier rows of a repeated time")
     calendars.require_one_frequency(asset)
     steps_per_year, end = calendars.count_intraday_steps(asset.times, step)
-    returns = asset.compute_returns(max(calendars.MAX_CLOSURE, calendars.MAX_STEP_RATIO * step))
+    returns = asset.compute_returns(calendars.compute_max_span(step))
     factors = estimate_factors(returns.times, returns.values, returns.spans, step)
     factors *= calendars.count_periods_per_step(asset.times[:STEP_SAMPLE_SIZE], step) ** 0.5
     periods_per_year = steps_per_year * float(np.mean(factors[returns.times <= end] ** 2))

@@ -43,6 +43,12 @@ def find_missing_rows(table: Array) -> Array:
     return reduce(np.logical_or, np.isnan(table.T))
 
 
+def find_runs(mask: Array) -> tuple[Array, Array]:
+    """Return the start index and the length of each run of True in `mask` (n,)."""
+    edges = np.flatnonzero(np.diff(mask, prepend=False, append=False))
+    return edges[::2], edges[1::2] - edges[::2]
+
+
 def as_positive(values: ArrayLike, name: str) -> Array:
     """Convert the parameter `name` to a non-empty vector of positive, finite floats."""
     try:

@@ -13,7 +13,7 @@ from driftvol.drift.dynamics.simulator import DiffusionSimulator
 from driftvol.drift.gp.result import GaussianProcessResult
 from driftvol.drift.result import Curve, DifferenceCurve
 from driftvol.drift.support import Support
-from driftvol.numerics.arrays import Array
+from driftvol.numerics.arrays import Array, find_runs
 from driftvol.numerics.bands import compute_pointwise_critical_value
 from driftvol.storage import resolve
 
@@ -112,11 +112,11 @@ class ScalarAnalysis(DriftAnalysis):
     def describe(self, coordinate_names: tuple[str, ...]) -> dict[str, Any]:
         region, x, sparse = self.reference.main_region, self.table["x"], self.table["sparse"]
         limits = np.full(2, np.inf) if region.field_of_view is None else region.field_of_view
-        bounds = np.flatnonzero(np.diff(sparse, prepend=False, append=False)).reshape(-1, 2)
+        starts, lengths = find_runs(sparse)
         return {
             "value": coordinate_names[0],
             "range": [float(x[0]), float(x[-1])],
-            "sparse_ranges": x[bounds - np.arange(2)].tolist(),
+            "sparse_ranges": x[np.column_stack([starts, starts + lengths - 1])].tolist(),
             "transition": region.transition,
             "measurement_noise": region.noise_deviation,
             "field_of_view": [float(limit) if np.isfinite(limit) else None for limit in limits],
