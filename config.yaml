@@ -349,3 +349,6 @@ compare:
     name: fat-tails
     models: [student-t]
     sizes: [10000]
+  - <<: *markets
+    name: held-out
+    models: [logistic-t, bursts, cascade, bounded]

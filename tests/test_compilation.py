@@ -42,7 +42,7 @@ from samples import simulate_paths, simulate_returns
 from driftvol import fit_drift, fit_volatility
 
 drift = fit_drift(simulate_paths(count=10, steps=30), 0.1)
-volatility = fit_volatility(simulate_returns("sharp-regimes", 100)[:, 0], 0.01)
+volatility = fit_volatility(simulate_returns("sharp-regimes", 50)[:, 0], 0.01)
 bands = drift.band([-0.5, 0, 0.5]), volatility.band([0.5, 1, 2])
 print(json.dumps([[list(limit) for limit in band] for band in bands]))
 """
@@ -140,4 +140,4 @@ def test_fits_are_the_same_without_compilation():
 
     (drift, volatility), expected = compute_bands("1"), compute_bands("0")
     assert_close(drift, next(expected), 1e-9)
-    assert_close(volatility, next(expected), 1e-3)  # its filter is in float32
+    assert_close(volatility, next(expected), 1e-5)  # its derivatives are differences

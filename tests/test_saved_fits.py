@@ -28,7 +28,7 @@ EVALUATION_CONSTANTS = """
     GRID_SIZE EXTENSION_SIZE RING_CELL_COUNT SMOOTH_MAXIMUM_EXPONENT WINDOW_RADIUS OVERLAP
     CHUNK_SIZE COVARIANCE_BLOCK_SIZE DIFFERENCE_STEP MIN_SEPARATION MAX_NEWTON_STEP NEWTON_TOLERANCE
 
-    DRAW_COUNT PATH_COUNT SIMULATION_SEED SHOCK_CLASS_COUNT SUBSTEP_REFINEMENT MAX_RATE_PER_SUBSTEP
+    DRAW_COUNT PATH_COUNT SIMULATION_SEED SUBSTEP_REFINEMENT MAX_RATE_PER_SUBSTEP
     MIN_SUBSTEPS_PER_STEP TABLE_NODES_PER_KNOT EXTRAPOLATION_MARGIN
 
     EDGE_MARGIN MIN_RELATIVE_DISTANCE MIN_EIGENVALUE MIN_RELATIVE_MASS MIN_TAIL_MASS MIN_PROBABILITY
@@ -91,10 +91,13 @@ def test_the_released_fits_cover_every_tag_and_name_no_module(tmp_path):
         with np.load(tmp_path / "fit.npz") as archive:
             manifests += archive["driftvol"].tobytes().decode()
     assert "driftvol" not in manifests
-    # Format 1 had no dynamics of a plugin.
-    assert [tag for tag in CLASSES if f'"{tag}"' not in manifests] == [
-        "volatility/recorded-dynamics"
-    ]
+    # Format 1 had no dynamics of a plugin, and no model of factors.
+    later_tags = (
+        "recorded-dynamics factor-dynamics observations model factors link jump-law breaks "
+    )
+    later_tags += "regimes measurement"
+    missing = [tag for tag in CLASSES if f'"{tag}"' not in manifests]
+    assert sorted(missing) == sorted(f"volatility/{tag}" for tag in later_tags.split())
 
 
 def test_a_saved_fit_needs_no_solver():
@@ -107,7 +110,7 @@ print(*sys.modules)
     output = subprocess.check_output([sys.executable, "-c", program], text=True)
     modules = {name.removeprefix("driftvol.") for name in output.split() if "driftvol" in name}
     solvers = {"drift.gp.regional", "drift.vector.solver", "volatility.state_space.model"}
-    solvers |= {"drift.estimator", "volatility.likelihood.basis", "volatility.state_space.grid"}
+    solvers |= {"drift.estimator", "volatility.likelihood.basis", "volatility.state_space.marginal"}
     assert all(map(find_spec, (f"driftvol.{name}" for name in solvers)))
     assert "storage.migration.format1" in modules
     assert not modules & solvers

@@ -80,7 +80,7 @@ def test_an_asset_does_not_depend_on_the_others(data):
         expected = read_prices(ASSETS[name] if data is ASSETS else ASSETS[name].dropna())
         rows = ~np.isnan(series.values[:, column])
         raw = (series.values * series.seasonal_factors)[rows, column]
-        np.testing.assert_allclose(raw, expected.values[:, 0])
+        np.testing.assert_allclose(raw, expected.values[:, 0] * expected.get_factors(0))
         np.testing.assert_array_equal(series.times[rows], expected.times)
         np.testing.assert_array_equal(series.gaps[rows, column], expected.gaps[:, 0])
         assert compute_annual_variance(series, column) == pytest.approx(

@@ -60,9 +60,13 @@ def test_periods_per_year_come_from_the_dates(frequency, expected):
     assert 1 / fit_volatility(prices).dt == pytest.approx(expected, 1e-3)
 
 
-def test_a_return_across_a_gap_is_excluded():
-    summary = fit_volatility(DAILY.a.drop(DAILY.index[500:700])).to_dict()
-    assert summary["left_out"] == {"returns across a gap in the dates": 1}
+def test_a_return_across_a_gap_counts_for_all_its_periods():
+    prices = DAILY.a.drop(DAILY.index[500:700])
+    series, _ = read_return_series(prices, None, PriceOptions(), PreprocessingLog())
+    assert series.seasonal_factors[499, 0] ** 2 == pytest.approx(201, rel=0.01)
+    assert series.gaps[499, 0] == pytest.approx(200, rel=0.01)
+    summary = fit_volatility(prices).to_dict()
+    assert (summary["left_out"], summary["returns"]) == ({}, len(prices) - 1)
     assert summary["periods_per_year"] == pytest.approx(261, abs=0.5)
 
 
@@ -118,11 +122,10 @@ def test_a_given_clock_sets_the_step():
         fit_volatility(DAILY.a.reset_index(drop=True), clock=300)
 
 
-def test_returns_keep_their_times_spans_and_seasonal_factors():
+def test_returns_keep_their_times_and_seasonal_factors():
     prices = simulate_sessions(5)
     series, _ = read_return_series(prices, None, PriceOptions(), PreprocessingLog())
     expected = np.log(prices).diff().iloc[1:]
     np.testing.assert_array_equal(series.times, expected.index)
     np.testing.assert_allclose((series.values * series.seasonal_factors)[:, 0], expected)
     np.testing.assert_array_equal(np.sign(series.values[:, 0]), np.sign(expected))
-    np.testing.assert_array_equal(series.spans[:, 0], prices.index.diff().total_seconds()[1:])

@@ -13,10 +13,11 @@ from scipy import stats
 from driftvol import fit_volatility, load_fit
 from driftvol.datasets.return_series import ReturnSeries
 from driftvol.models import markets
-from driftvol.volatility.state_space import fitting, likelihood
 from driftvol.volatility.state_space.diagnostics import check_transforms
-from driftvol.volatility.state_space.dynamics import simulate_return_sums
-from driftvol.volatility.state_space.estimator import StateSpaceEstimator
+from driftvol.volatility.state_space.dynamics import FactorDynamics
+from driftvol.volatility.state_space.inference import fitting, likelihood
+from driftvol.volatility.state_space.observations import Observations
+from driftvol.volatility.state_space.risk.simulation import simulate_return_sums
 
 DT = 1e-4
 
@@ -189,7 +190,7 @@ def test_forecasts_revert_to_the_stationary_law():
 def test_tail_risk_agrees_with_simulation():
     fit = fit_leverage_sample()[0]
     series = fit._result.dynamics[0]
-    sums = simulate_return_sums(series.model, series.next_law, 1)
+    sums = simulate_return_sums(series.model, series.next_law, np.ones(1), 1_000_000)
     losses = -(series.observations.centre + series.observations.scale * sums)
     limit = np.quantile(losses, 0.99)
     assert fit.compute_value_at_risk() == pytest.approx(limit, rel=0.02)
@@ -230,31 +231,31 @@ def test_the_check_names_what_fails():
 def test_a_gap_lets_volatility_move():
     returns, _ = simulate_market(markets.LOG_NORMAL, 1000)
     gaps = np.where(np.arange(1000) == 500, 40, 0)[:, None]
-    (series,) = (
-        StateSpaceEstimator().fit(ReturnSeries(returns[:, None], DT, ("a",), gaps=gaps)).series
+    observations = Observations.from_series(
+        ReturnSeries(returns[:, None], DT, ("a",), gaps=gaps), 0
     )
-    _, lower, upper = series.dynamics.smoother.summarise_steps(np.array([499, 539]), 0.95, [False])[
-        0
-    ]
-    assert series.observations.locate_rows()[1][500] == 540
-    assert (upper - lower)[1] > 1.3 * (upper - lower)[0]
+    model = fit_leverage_sample()[0]._result.dynamics[0].model
+    _, lower, upper = np.log(
+        FactorDynamics.from_observations(model, observations).estimate_history(0.95, False)
+    )
+    assert observations.locate_rows()[1][500] == 540
+    assert (upper - lower)[500] > 1.3 * (upper - lower)[499]
 
 
-def test_growing_samples_and_block_scores_reach_the_mode_on_any_number_of_threads(monkeypatch):
-    returns, _ = simulate_market(markets.LEVERAGE, 40_000)
-    expected = summarise_series(fit_volatility(returns, DT))["model"]
-    monkeypatch.setattr(fitting, "FIRST_SEGMENTS", (2, 1024))
-    monkeypatch.setattr(fitting, "SECOND_SEGMENTS", (2, 4096))
-    monkeypatch.setattr(likelihood, "CHUNK_SIZE", 10_000)
-    monkeypatch.setattr(likelihood, "BLOCK_COUNT", 200)
-    monkeypatch.setattr(likelihood, "MIN_BLOCK_LENGTH", 100)
+def test_a_pilot_and_segments_reach_the_mode_on_any_number_of_threads(monkeypatch):
+    fit, returns, _ = fit_leverage_sample()
+    monkeypatch.setattr(fitting, "PILOT_STEP_COUNT", 1000)
+    monkeypatch.setattr(fitting, "PILOT_SEGMENT_LENGTH", 500)
+    monkeypatch.setattr(likelihood, "SEGMENT_LENGTH", 2000)
     summaries = []
     for thread_count in "13":
         monkeypatch.setenv("OMP_NUM_THREADS", thread_count)
-        summaries.append(summarise_series(fit_volatility(returns, DT)))
+        summaries.append(summarise_series(fit_volatility(returns[:4000], DT)))
     assert summaries[0] == summaries[1]
-    for key in ("leverage", "half_life_periods", "rms_volatility"):
-        assert summaries[0]["model"][key] == pytest.approx(expected[key], rel=0.01)
+    for key in ("leverage", "half_life_periods"):
+        assert summaries[0]["model"][key] == pytest.approx(
+            summarise_series(fit)["model"][key], rel=0.03
+        )
 
 
 @pytest.mark.parametrize(
@@ -277,12 +278,25 @@ def test_other_methods_refuse_answers_by_date():
         fit_volatility(simulate_returns(), 0.01, method="likelihood").smooth_volatility()
 
 
-@pytest.mark.parametrize("name", ["LEVERAGE", "HESTON", "SHARP_REGIMES", "LONG_MEMORY", "STALE"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "LEVERAGE",
+        "HESTON",
+        "SHARP_REGIMES",
+        "LONG_MEMORY",
+        "STALE",
+        "LOGISTIC",
+        "BURSTS",
+        "CASCADE",
+        "BOUNDED",
+    ],
+)
 def test_market_models_have_their_stated_laws(name):
     model = getattr(markets, name)
     samples = [simulate_market(model, 200, seed) for seed in range(300)]
     returns, variance = np.transpose(samples, (1, 0, 2))
-    u = np.linspace(-14, 6, 2001)
+    u = np.linspace(-14, 10, 2401)
     cdf = np.cumsum(model.log_density(u)) * 0.01
     assert stats.kstest(np.log(variance[:, -1]), lambda x: np.interp(x, u, cdf)).pvalue > 0.01
     assert np.mean(returns**2) / DT == pytest.approx(variance.mean(), rel=0.05)

@@ -1,131 +1,269 @@
-"""The compiled recursions against dense transcriptions of their formulas."""
+"""The compiled filter and smoother, and the laws of returns, against their formulas."""
+
+from dataclasses import replace
+from functools import cache
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from scipy import stats
 
-from driftvol.volatility.state_space import parameters as index
-from driftvol.volatility.state_space import smoothing
-from driftvol.volatility.state_space.chain_kernels import scale_to_marginals, solve_stationary_law
-from driftvol.volatility.state_space.emission import EmissionLaw
-from driftvol.volatility.state_space.grid import Grid
-from driftvol.volatility.state_space.likelihood import score_blocks, score_returns
-from driftvol.volatility.state_space.model import Model
-from driftvol.volatility.state_space.quantiser import Quantiser
-from driftvol.volatility.state_space.score_kernel import compute_scores
+from driftvol.datasets.return_series import ReturnSeries
+from driftvol.volatility.state_space import dynamics
+from driftvol.volatility.state_space.components.breaks import Breaks
+from driftvol.volatility.state_space.components.factors import Factors
+from driftvol.volatility.state_space.components.jumps import JumpLaw
+from driftvol.volatility.state_space.components.link import Link
+from driftvol.volatility.state_space.components.measurement import Measurement
+from driftvol.volatility.state_space.components.regimes import Regimes
+from driftvol.volatility.state_space.components.shocks import Shocks
+from driftvol.volatility.state_space.dependence.scaling import scale_to_marginals
+from driftvol.volatility.state_space.inference import likelihood
+from driftvol.volatility.state_space.inference.filter_kernel import FILTERED
+from driftvol.volatility.state_space.inference.filtering import Filter
+from driftvol.volatility.state_space.inference.posterior import Prior
+from driftvol.volatility.state_space.mixtures import Mixtures
+from driftvol.volatility.state_space.observations import Observations
+from driftvol.volatility.state_space.risk.predictive import ReturnLaws
+from driftvol.volatility.state_space.risk.simulation import simulate_return_sums
 
-RETURNS = np.random.default_rng(0).standard_t(4, 200) * np.repeat([0.5, 2, 1, 0.7], 50)
-RETURNS[[5, 6, 90]] = np.nan, np.nan, 14
-LEVELS, LEVEL_VALUES = Quantiser().quantise_returns(RETURNS)
+RNG = np.random.default_rng(0)
+RETURNS = RNG.standard_t(4, 60) * np.repeat([0.5, 2, 0.02, 0.7], 15)
+RETURNS[[5, 6, 20]] = np.nan, np.nan, 25
+MEASUREMENTS = np.where(RNG.random(60) < 0.7, np.log(RETURNS**2 + 0.1), np.nan)
+BASE = Shocks.PARAMETERS | Factors.PARAMETERS | JumpLaw.PARAMETERS | Link.PARAMETERS
+VALUES = {"mean": 0.02, "skew": -0.1, "tail": 0.1, "leverage": -0.5, "log_jump_probability": -4}
+VALUES |= {"link_0": 0.5, "link_3": -0.8, "low_regime_log_odds": 0.4}
+NODES, WEIGHTS = np.polynomial.hermite_e.hermegauss(7)
+ONES = np.ones(3)
 
 
-def build_model(fast_variance):
-    parameters = np.full(index.PARAMETER_COUNT, 0.05)
-    parameters[1:14] = 0.02, -0.1, 0.1, -5, 1.2, fast_variance, 0.1, -0.5, 0, -4, 0.6, 0.1, -0.6
-    return Model(Grid(np.linspace(-4, 4, 40), 0.0, 1.0), parameters, 0.01)
+@cache
+def build_case(is_full):
+    """Return a sample, a prior and values: with regimes and a measurement if `is_full`."""
+    prior = Prior(BASE | Regimes.PARAMETERS | Measurement.PARAMETERS if is_full else BASE)
+    sample = likelihood.Sample(RETURNS, MEASUREMENTS if is_full else None, 0.001, [slice(0, 60)])
+    return sample, prior.names, prior.arrange_values(VALUES)
 
 
-def run_dense_recursions(model):
-    """Return the log-likelihood, and the filtered and smoothed laws of the flattened state."""
-    variances, stationary = (
-        np.exp(model.log_variances).ravel(),
-        model.markov_model.redraw_law.ravel(),
-    )
-    precision, tilt, power = model._step_constants
-    displacements = np.arange(40) - np.arange(40)[:, None]
-    matrices = []
-    for level, shocks in zip(
-        LEVELS, model.markov_model.compute_shocks(LEVEL_VALUES[LEVELS, None]), strict=True
-    ):
-        slow = np.exp(
-            tilt * shocks[:, None] * displacements
-            - precision * displacements**2
-            + power * model.log_mass
+def build_model(is_full):
+    sample, names, values = build_case(is_full)
+    return replace(sample.build_model(names, values), breaks=Breaks())
+
+
+def collapse(terms):
+    """Match a weight, a level, a mean and a covariance to a list of those."""
+    weights, levels, means, covariances = map(np.array, zip(*terms, strict=True))
+    shares = weights / weights.sum()
+    centred = means - shares @ means
+    covariance = np.tensordot(shares, covariances, 1) + (centred.T * shares) @ centred
+    return weights.sum(), shares @ levels, shares @ means, covariance
+
+
+def update_directly(model, law, value, measurement):
+    """Condition one mode's `law` on a return, and take the factors' step."""
+    (weight, level, mean, covariance), jumps = law, model.jumps
+    deviation = np.sqrt(ONES @ covariance @ ONES)
+    sums = level + mean.sum() + deviation * NODES
+    masses, slope, shock, residual = WEIGHTS / WEIGHTS.sum(), 0.0, 0.0, 1.0
+    large, size = jumps.probability[0] * jumps.large_moments[0], jumps.large_moments[1]
+    if not np.isnan(value):
+        log_variances = model.to_log_variance(sums)
+        scales = np.sqrt(np.exp(log_variances) + model.rounding_variance)
+        shocks = value / scales - model.shocks.mean
+        if not np.isnan(measurement):
+            totals = np.exp(log_variances) + model.measurement.return_weight * value**2
+            widths = model.measurement.scale * np.sqrt(np.exp(log_variances) / totals)
+            errors = measurement - model.measurement.bias - np.log(totals)
+            masses = masses * stats.t.pdf(errors, 15, scale=widths) / stats.t.pdf(0, 15)
+        outliers = jumps.probability * stats.t.pdf(shocks, 3, scale=jumps.deviation / 3**0.5)
+        outliers += jumps.contamination_probability * stats.cauchy.pdf(shocks, 0, jumps.deviation)
+        densities = model.compute_shock_density(shocks)
+        masses = masses * densities / scales
+        weight, masses = weight * masses.sum(), masses / masses.sum()
+        centre, spread = model.bounded_moments
+        bounded = (shocks / (1 + (shocks / jumps.deviation) ** 2) - centre) / spread
+        slope, shock = np.polyfit(sums - masses @ sums, bounded, 1, w=masses**0.5)
+        size, jump, residual = (
+            np.log1p((value / scales[3]) ** 2),
+            masses @ (outliers / densities),
+            0.0,
         )
-        matrix = np.kron(model.markov_model.fast_transition, slow / slow.sum(axis=1, keepdims=True))
-        matrix += model.redraw_probability * (stationary - matrix)
-        density = sum(model.emission_law.compute_densities(LEVEL_VALUES[level], variances))
-        matrices.append((density if level else np.ones_like(density))[:, None] * matrix)
-    predicted, backward = [stationary], [np.ones_like(stationary)]
-    for matrix, reverse in zip(matrices, matrices[::-1], strict=True):
-        predicted.append(predicted[-1] @ matrix)
-        backward.insert(0, reverse @ backward[0])
-    likelihood = predicted[-1].sum()
-    filtered = np.array(predicted[:-1]) * np.sum(matrices, axis=2)
-    smoothed = np.array(predicted[:-1]) * backward[:-1] / likelihood
-    return np.log(likelihood), filtered / filtered.sum(axis=1, keepdims=True), smoothed
-
-
-@pytest.mark.parametrize("fast_variance", [0.0, 0.2])
-def test_scores_are_the_gradient_of_the_dense_likelihood(fast_variance):
-    model = build_model(fast_variance)
-    scores = compute_scores(LEVELS, model.build_score_tables(LEVEL_VALUES)).astype(float)
-    log_likelihood = run_dense_recursions(model)[0]
-    assert np.log(scores[:, index.VALUE]).sum() == pytest.approx(log_likelihood, abs=2e-3)
-    lanes = [*range(1, 15), 29] if fast_variance else [index.MEAN, index.LEVERAGE, index.LINEAR]
-    for lane in lanes:
-        step = 1e-5 * (np.arange(index.PARAMETER_COUNT) == lane)
-        expected = (run_dense_recursions(model.move_parameters(step))[0] - log_likelihood) / 1e-5
-        assert scores[:, lane].sum() == pytest.approx(expected, rel=5e-3, abs=5e-3), lane
-
-
-@pytest.mark.parametrize("fast_variance", [0.0, 0.2])
-def test_smoothed_counts_give_the_sum_of_the_scores(fast_variance):
-    model = build_model(fast_variance)
-    tables, chain = (
-        model.build_score_tables(LEVEL_VALUES),
-        smoothing.Smoother(model.markov_model, LEVELS, LEVEL_VALUES).chain,
+        large = jump * np.clip(size - jumps.min_size, 0, 1)
+    gain = covariance @ ONES / deviation**2
+    mean = mean + gain * (masses @ sums - level - mean.sum())
+    change = masses @ (sums - masses @ sums) ** 2 - deviation**2
+    covariance = covariance + np.outer(gain, gain) * change
+    decays, loadings = model.factors.decays[:, 0], model.factors.loadings[:, 0]
+    matrix = np.diag(decays) + slope * np.outer(loadings, ONES)
+    noise = np.diag(model.factors.noise_variances[:, 0]) + residual * np.outer(loadings, loadings)
+    return SimpleNamespace(
+        filtered=(weight, level, mean, covariance),
+        moved=(decays * mean + loadings * shock, matrix @ covariance @ matrix.T + noise),
+        matrix=matrix,
+        kinds=np.array([1 - large, large]),
+        size=size,
     )
-    log_likelihood, expected = score_returns(LEVELS, tables)
-    actual, scores = score_blocks(LEVELS, tables, chain, 64)
-    assert actual == pytest.approx(log_likelihood, abs=1e-3)
-    lanes = slice(1, index.PARAMETER_COUNT)
-    np.testing.assert_allclose(scores.sum(0)[lanes], expected.sum(0)[lanes], rtol=1e-3, atol=1e-3)
 
 
-@pytest.mark.parametrize("fast_variance", [0.0, 0.2])
-def test_filter_and_smoother_agree_with_the_dense_ones_across_chunks(fast_variance, monkeypatch):
-    monkeypatch.setattr(smoothing, "CHUNK_SIZE", 64)
-    monkeypatch.setattr(smoothing, "OVERLAP", 100)
-    model = build_model(fast_variance)
-    smoother, values = (
-        smoothing.Smoother(model.markov_model, LEVELS, LEVEL_VALUES),
-        model.log_variances.ravel(),
+def filter_directly(model, measurements):
+    """Return the log-likelihood, and each step's updates by mode and flows by target mode."""
+    mean, covariance = (moment[..., 0] for moment in model.stationary_moments)
+    regimes = np.hstack([model.regimes.weights, model.regimes.levels])
+    laws = {2 + index: (*row, mean, covariance) for index, row in enumerate(regimes)}
+    log_likelihood, steps = 0.0, []
+    measurements = np.full(60, np.nan) if measurements is None else measurements
+    for value, measurement in zip(RETURNS, measurements, strict=True):
+        updates = {
+            mode: update_directly(model, law, value, measurement) for mode, law in laws.items()
+        }
+        density, flows = sum(update.filtered[0] for update in updates.values()), {}
+        for move in model.iter_transitions():
+            if update := updates.get(move.source):
+                probabilities = np.hstack(move.probabilities)
+                mean = update.moved[0] + move.shift + np.multiply(move.response, update.size)
+                covariance = update.moved[1] + np.diag(ONES * move.variance)
+                weight = update.filtered[0] * (update.kinds @ probabilities) / density
+                flow = (weight, update.filtered[1], mean, covariance)
+                flows.setdefault(move.target, []).append((move.source, flow))
+        laws = {
+            mode: collapse([flow for _, flow in terms])
+            for mode, terms in flows.items()
+            if sum(flow[0] for _, flow in terms) > (model.jumps.min_weight if mode == 0 else 0)
+        }
+        total = sum(law[0] for law in laws.values())
+        laws = {
+            mode: (law[0] / total, regimes[mode - 2, 1] if mode >= 2 else law[1], *law[2:])
+            for mode, law in laws.items()
+        }
+        log_likelihood += np.log(density)
+        steps.append((updates, flows))
+    return log_likelihood, steps
+
+
+def smooth_directly(steps):
+    """Return the smoothed laws by mode, at each step."""
+    laws = [{mode: update.filtered for mode, update in steps[-1][0].items()}]
+    for updates, flows in steps[-2::-1]:
+        terms = {}
+        for target, (later_weight, _, later_mean, later_covariance) in laws[0].items():
+            inflow, _, pooled_mean, pooled = collapse([flow for _, flow in flows[target]])
+            for source, (weight, _, _, own) in flows[target]:
+                _, level, mean, covariance = updates[source].filtered
+                gain = covariance @ updates[source].matrix.T @ np.linalg.inv((own + pooled) / 2)
+                mean = mean + gain @ (later_mean - pooled_mean)
+                covariance = covariance + gain @ (later_covariance - pooled) @ gain.T
+                term = (later_weight * weight / inflow + 1e-300, level, mean, covariance)
+                terms.setdefault(source, []).append(term)
+        laws.insert(0, {mode: collapse(own) for mode, own in terms.items()})
+    return laws
+
+
+def assert_same_sums(actual, expected, tolerance):
+    """Compare the mean and variance of u under an array of laws and under dicts by mode."""
+    mixtures = Mixtures.from_laws(actual)
+    means = np.vecdot(mixtures.weights, mixtures.means)
+    squares = np.vecdot(mixtures.weights, mixtures.means**2 + mixtures.deviations**2)
+    for mean, square, laws in zip(means, squares, expected, strict=True):
+        moments = [(w, x + m.sum(), (x + m.sum()) ** 2 + c.sum()) for w, x, m, c in laws.values()]
+        weights, *values = np.transpose(moments)
+        assert [mean, square] == pytest.approx(np.average(values, 1, weights), abs=tolerance)
+
+
+@pytest.mark.parametrize("is_full", [False, True])
+def test_filter_and_smoother_equal_their_formulas(is_full):
+    model, measurements = build_model(is_full), build_case(is_full)[0].measurements
+    log_likelihood, steps = filter_directly(model, measurements)
+    assert {mode for updates, _ in steps for mode in updates} == set(range(model.mode_count))
+    run = Filter(model)
+    densities, _, history = run.run(RETURNS, measurements, run.stationary_state, True)
+    assert np.log(densities).sum() == pytest.approx(log_likelihood, abs=1e-6)
+    filtered = [{mode: item.filtered for mode, item in updates.items()} for updates, _ in steps]
+    assert_same_sums(history[:, :, FILTERED], filtered, 1e-6)
+    laws, jumps = run.smooth(history)
+    assert_same_sums(laws, smooth_directly(steps), 1e-3)
+    assert jumps[20] > 0.9 > 0.1 > np.median(jumps)
+
+
+@pytest.mark.parametrize("is_full", [False, True])
+def test_the_lanes_give_the_gradient_in_any_number_of_passes(is_full, monkeypatch):
+    sample, names, values = build_case(is_full)
+    evaluation = sample.evaluate(names, values)
+    expected = [
+        np.subtract(
+            *(sample.compute_log_likelihood(sample.build_model(names, values + x)) for x in (h, -h))
+        )
+        / 2e-6
+        for h in 1e-6 * np.eye(len(names))
+    ]
+    np.testing.assert_allclose(evaluation.gradient, expected, rtol=1e-3, atol=1e-3)
+    monkeypatch.setattr(likelihood, "LANE_CAPACITY", 8)
+    split = sample.evaluate(names, values)
+    np.testing.assert_allclose(split.information, evaluation.information, rtol=1e-6, atol=1e-6)
+
+
+def test_chunks_and_continuation_change_no_law(monkeypatch):
+    returns = np.random.default_rng(1).normal(size=400)
+    returns[[127, 128, 299, 300]] = 40, -40, -30, 30  # bad prices on the borders
+
+    def build_dynamics(count):
+        observations = Observations.from_series(ReturnSeries.from_array(returns[:count], 1), 0)
+        values = (returns[:count] - observations.centre) / 1.1
+        observations = replace(observations, returns=values, scale=1.1)
+        return dynamics.FactorDynamics.from_observations(build_model(False), observations)
+
+    whole = build_dynamics(400)
+    assert whole.observations.bad_steps.tolist() == [[127, 128], [299, 300]]
+    expected = [whole.estimate_history(0.9, smoothed) for smoothed in (False, True)]
+    forecasts = build_dynamics(100).evaluate_forecasts(returns[100:], 0.99, None)
+    monkeypatch.setattr(dynamics, "CHUNK_SIZE", 64)
+    monkeypatch.setattr(dynamics, "OVERLAP", 400)
+    for smoothed in (False, True):
+        actual = build_dynamics(400).estimate_history(0.9, smoothed)
+        np.testing.assert_allclose(actual, expected[smoothed], rtol=1e-9)
+    later = build_dynamics(300).evaluate_forecasts(returns[300:], 0.99, None)
+    np.testing.assert_allclose(later, forecasts[:, 200:], rtol=1e-9)
+
+
+def test_the_laws_of_a_return_agree_with_simulation():
+    model, x = build_model(True), np.sinh(np.linspace(-8, 8, 8001))
+    run = Filter(model)
+    law = run.run(RETURNS[:22], None, run.stationary_state)[1][..., 0]
+    laws = ReturnLaws.from_mixtures(model, Mixtures.from_laws(law[None]))
+    masses = laws.compute_density(x) * np.gradient(x)
+    np.testing.assert_allclose(np.cumsum(masses) - masses / 2, laws.compute_cdf(x), atol=1e-4)
+    draws = simulate_return_sums(model, law, np.ones(1), 200_000)
+    assert np.mean(draws[:, None] < x[::200], axis=0) == pytest.approx(
+        laws.compute_cdf(x[::200]), abs=0.01
     )
-    _, filtered, smoothed = run_dense_recursions(model)
-    summaries = smoother.summarise_steps(np.arange(200), 0.9, [False, True])
-    for laws, (mean, lower, upper) in zip((filtered, smoothed), summaries, strict=True):
-        np.testing.assert_allclose(mean, laws @ values, atol=1e-3)
-        inside = np.sum(laws * ((lower[:, None] < values) & (values < upper[:, None])), axis=1)
-        assert inside.mean() == pytest.approx(0.9, abs=0.01)
-    occupation = smoother.compute_occupation(np.array([0, 100, 200]))
-    expected = smoothed.reshape(2, 100, -1, 40).sum(axis=(1, 2))
-    np.testing.assert_allclose(occupation, expected, atol=1e-2)
+    for probability in (0.01, 0.5, 0.95):
+        quantile = laws.compute_quantile(probability)
+        assert laws.compute_cdf(quantile) == pytest.approx(probability, rel=1e-3)
+    expected = (masses @ (x * (x < quantile))) / 0.95
+    assert laws.compute_tail_mean(quantile, 0.95) == pytest.approx(expected, rel=0.03)
+
+    # The eleventh return alone, whose law is forecast in closed form.
+    draws = simulate_return_sums(model, law, np.eye(11)[-1], 100_000)
+    later = ReturnLaws.from_mixtures(
+        model, Mixtures.from_forecast(model, law[None], np.array([10]))
+    )
+    for probability in (0.05, 0.25, 0.9):
+        assert np.mean(draws < later.compute_quantile(probability)) == pytest.approx(
+            probability, abs=0.005
+        )
 
 
-def test_density_cdf_variance_and_draws_of_returns_agree():
-    law, x = build_model(0).emission_law, np.linspace(-40, 40, 40_001)
-    variance = np.array([1.5])
-    density = sum(law.compute_densities(x, variance))
-    np.testing.assert_allclose(np.cumsum(density) * 0.002, law.compute_cdf(x, variance), atol=6e-4)
-    draws = law.draw_returns(np.full(100_000, 1.5), np.random.default_rng(1))
-    assert stats.kstest(draws, lambda y: law.compute_cdf(y, variance)).pvalue > 0.01
-    assert draws.mean() == pytest.approx(0.02, abs=0.012)
-    assert draws.var() == pytest.approx(law.compute_variance(1.5), rel=0.02)
+def test_shocks_have_unit_variance_and_are_student_t_if_symmetric():
+    shocks, x = build_model(False).shocks, np.linspace(-60, 60, 24_001)
+    moments = [shocks.compute_density(x) @ x**power * 0.005 for power in range(3)]
+    assert moments == pytest.approx([1, 0, 1], abs=1e-5)
+    symmetric = Shocks(*np.array([[0.0], [0.0], [0.2]]))
+    np.testing.assert_allclose(symmetric.compute_density(x), stats.t.pdf(x, 5, scale=0.6**0.5))
 
 
-def test_symmetric_shocks_are_student_t_with_unit_variance():
-    parameters = np.zeros(index.PARAMETER_COUNT)
-    parameters[[index.TAIL, index.LOG_JUMP_PROBABILITY]] = 0.2, -30
-    x = np.linspace(-6, 6, 13)
-    density, _ = EmissionLaw.from_parameters(parameters).compute_densities(x, np.ones(1))
-    np.testing.assert_allclose(density, stats.t.pdf(x, 5, scale=np.sqrt(3 / 5)))
-
-
-def test_stationary_law_and_scaling():
-    matrix = np.random.default_rng(2).dirichlet(np.ones(6), 6)
-    mass = solve_stationary_law(matrix)
-    np.testing.assert_allclose(mass @ matrix, mass)
+def test_scaling_gives_the_marginals_and_keeps_the_odds_ratios():
+    rng = np.random.default_rng(2)
+    matrix, mass = rng.dirichlet(np.ones(6), 6), rng.dirichlet(np.ones(6))
     scaled = scale_to_marginals(matrix, mass, mass[::-1].copy())
     np.testing.assert_allclose([scaled.sum(axis=1), scaled.sum(axis=0)], [mass, mass[::-1]], 1e-5)
     ratios = np.log(scaled / matrix)

@@ -12,7 +12,7 @@ from scipy.stats import kstest, norm
 
 from driftvol import InputError, fit_volatility, load_fit
 from driftvol.volatility.likelihood import scoring
-from driftvol.volatility.state_space import optimiser
+from driftvol.volatility.state_space.inference import posterior
 
 DATA, VARIANCES = MODELS["exp-ou"].simulate(np.random.default_rng(0), 3000, 0.01, 10, 0.5)
 METHODS = ["likelihood", "mellin"]
@@ -82,7 +82,7 @@ def test_failure_to_converge_is_shown_and_saved(method, monkeypatch, tmp_path):
     assert fit.converged
     assert "converge" not in fit.summary()
     monkeypatch.setattr(scoring._CellProblem, "max_iteration_count", 2)
-    monkeypatch.setattr(optimiser._ParameterProblem, "max_evaluation_count", 1)
+    monkeypatch.setattr(posterior._ParameterProblem, "max_evaluation_count", 1)
     fit_volatility(DATA, 0.01, method=method).save(tmp_path / "fit.npz")
     fit = load_fit(tmp_path / "fit.npz")
     assert fit.converged is False

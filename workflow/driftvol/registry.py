@@ -153,6 +153,10 @@ MODELS: dict[Kind, dict[str, Entry]] = {
         "long-memory": _define_market("LONG_MEMORY"),
         "heston": _define_market("HESTON"),
         "sharp-regimes": _define_market("SHARP_REGIMES"),
+        "logistic-t": _define_market("LOGISTIC"),
+        "bursts": _define_market("BURSTS"),
+        "cascade": _define_market("CASCADE"),
+        "bounded": _define_market("BOUNDED"),
     },
 }
 

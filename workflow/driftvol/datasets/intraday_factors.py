@@ -2,15 +2,16 @@
 
 import numpy as np
 
+from driftvol.datasets.durations import DAY
 from driftvol.numerics.arrays import Array
 
-DAY = 86_400.0
 # The thresholds were chosen during development.
 MAX_BINS, RETURNS_PER_BIN = 48, 100
 MIN_RELATIVE_LEVEL, MIN_FACTOR = 1e-3, 0.05  # floors for days and bins of zero returns
 MIN_NIGHT = 3 * 3600.0  # a longer pause ends the trading day
 MIN_CONTINUOUS_FRACTION = 0.1  # of trading time over a day after an open, in a 24-hour market
 MAX_MAGNITUDE_RATIO = 20  # to the median (13 standard deviations); larger are splits or bad prices
+RECENT_DAY_COUNT = 14  # two whole weeks have the usual share of weekends among their nights
 SAMPLE_SIZE, MEDIAN_SAMPLE_SIZE = 1_000_000, 10_000  # returns used for a pattern and for a median
 
 
@@ -31,6 +32,21 @@ def estimate_factors(seconds: Array, returns: Array, spans: Array, step: float) 
         size = _measure_size(returns[octaves == octave], bar_size * 2 ** (octave / 2))
         factors[octaves == octave] = size / bar_size or 1
     return np.divide(factors, np.sqrt(factors @ factors / len(factors)), out=factors)
+
+
+def predict_factors(seconds: Array, factors: Array, step: float) -> Array:
+    """Predict the factors of the bars of the next trading day, from the last bar's time of day.
+
+    They are the root mean squares over the last days that had the usual number of bars. Without a
+    whole day, the result is that of one average bar.
+    """
+    first = np.searchsorted(seconds, seconds[-1] - RECENT_DAY_COUNT * DAY - step)
+    offsets = (seconds[first:] - seconds[-1] + step / 2) % DAY
+    days = np.split(factors[first:], np.flatnonzero(offsets < step) + 1)[1:-1]
+    if not days:
+        return np.sqrt(np.mean(factors**2, keepdims=True))
+    usual_count = np.bincount([len(day) for day in days]).argmax()
+    return np.sqrt(np.mean([day**2 for day in days if len(day) == usual_count], axis=0))
 
 
 def _measure_size(returns: Array, max_median: float) -> float:

@@ -22,14 +22,18 @@ class AssetReturns:
     ----------
     values : ndarray
         Log-returns, not divided by `factors`.
-    times, gaps, spans, factors
+    times, gaps, factors
         As in ReturnSeries, but dates are seconds from 1970.
+    spans : ndarray of float32
+        The time from the start of each return to its end, closures included.
     rows : ndarray of int
         The index in the table of the row that ends each return.
     step : float
         The usual span.
     periods_per_year : float, optional
         None without dates.
+    coming_factors : ndarray, optional
+        As in ReturnSeries, for intraday bars.
     """
 
     values: Array
@@ -40,6 +44,7 @@ class AssetReturns:
     step: float
     periods_per_year: float | None = None
     factors: Array | float = 1.0
+    coming_factors: Array | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,17 +62,20 @@ class ReturnSeries:
         The end of each return: datetime64 (UTC within the day, local for daily data), or numbers
         if the data have no dates. Each series has a return at some of these times.
     gaps : ndarray of int, shape (n, d), optional
-        The number of returns of that series excluded just before each of its returns, as at a
-        missing price. A NaN in `values` is not a gap: that market may have been closed.
+        The number of periods without a return just before each return of that series, as at a
+        missing price or a long closure. A NaN in `values` is not a gap: that market may have been
+        closed.
     seasonal_factors : ndarray, shape (n, d), optional
-        The relative standard deviation of each return: that of its time of day, or of the night or
-        break that it spans. Its mean square is the series' mean period over `dt`, which is 1 unless
-        bars are missing or another series has more periods.
+        The relative standard deviation of each return: that of its time of day, or of the night,
+        break or long closure that it spans. Its square times `dt` is that return's share of the
+        time.
     extra_columns : dict of str to ndarray, shape (n, d)
         Additional columns of the input, such as realised variance, at the end of each return.
-    spans : ndarray of float32, shape (n, d), optional
-        The time from the start of each return to its end, closures included: in seconds, or in the
-        unit of `times` if the data have no dates. 0 where there is no return.
+    coming_factors : tuple of d ndarrays, optional
+        The seasonal factors of the periods after the sample, which repeat: one day of intraday
+        bars, or else one period.
+    is_annualised : bool
+        Whether `dt` is a fraction of a year, which passes while a market is closed too.
     """
 
     values: Array
@@ -77,7 +85,8 @@ class ReturnSeries:
     gaps: Array | None = None
     seasonal_factors: Array | None = None
     extra_columns: dict[str, Array] = field(default_factory=dict)
-    spans: Array | None = None
+    coming_factors: tuple[Array, ...] = ()
+    is_annualised: bool = False
     _cache: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
@@ -111,14 +120,13 @@ class ReturnSeries:
         frequencies, shape = np.array(counts, dtype=float), (len(times), len(assets))
         scales = np.sqrt(frequencies.max() / frequencies)
         values, gaps = np.full(shape, np.nan, order="F"), np.zeros(shape, np.int32, order="F")
-        spans = np.zeros(shape, np.float32, order="F")
         has_factors = np.any(scales != 1) or any(np.ndim(item.factors) for item in assets.values())
         factors = np.ones(shape, order="F") if has_factors else None
         extra_columns = {name: np.full(shape, np.nan) for name in extras}
         for column, (name, asset) in enumerate(assets.items()):
             is_complete = len(asset.times) == len(times)
             index = slice(None) if is_complete else np.searchsorted(times, asset.times), column
-            values[index], gaps[index], spans[index] = asset.values, asset.gaps, asset.spans
+            values[index], gaps[index] = asset.values, asset.gaps
             if factors is not None:
                 factors[index] = asset.factors
             for extra_name, columns in extras.items():
@@ -127,7 +135,11 @@ class ReturnSeries:
             factors *= scales
             values /= factors
         dt = float(1 / frequencies.max())
-        return cls(values, dt, tuple(assets), times, gaps, factors, extra_columns, spans)
+        coming = tuple(
+            scale * (np.ones(1) if asset.coming_factors is None else asset.coming_factors)
+            for scale, asset in zip(scales, assets.values(), strict=True)
+        )
+        return cls(values, dt, tuple(assets), times, gaps, factors, extra_columns, coming)
 
     def __len__(self) -> int:
         return len(self.values)
@@ -136,6 +148,11 @@ class ReturnSeries:
     def dimension(self) -> int:
         """The number of series d."""
         return self.values.shape[1]
+
+    def get_factors(self, column: int) -> Array:
+        """Return the seasonal factors (n,) of the series with index `column`."""
+        factors = self.seasonal_factors
+        return np.broadcast_to(1.0, len(self)) if factors is None else factors[:, column]
 
     def compute_once[T](self, function: Callable[..., T], *arguments: Hashable) -> T:
         """Memoise `function(self, *arguments)`, so that estimators share their preprocessing."""

@@ -17,7 +17,6 @@ from driftvol.numerics.arrays import Array
 # their statuses in this order, so it is excluded only if none of them uses it.
 ROW_STATUSES = (
     "used",
-    "returns across a gap in the dates",
     "returns with a missing value",
     "prices between ticks of the clock",
     "earlier rows of a repeated time",
@@ -130,8 +129,8 @@ class AssetRows:
         is_unchanged[~is_unchanged] = changes == 0
         return is_unchanged
 
-    def compute_returns(self, max_span: float = np.inf) -> AssetReturns:
-        """Compute the returns between successive rows, except those that span over `max_span`."""
+    def compute_returns(self) -> AssetReturns:
+        """Compute the returns between successive rows."""
         values, times, rows, spans = self.values, self.times, self.rows, np.diff(self.times)
         step, spans = compute_median_step(spans), spans.astype(np.float32)
         if self.is_log_price:
@@ -140,8 +139,7 @@ class AssetRows:
         else:
             spans = np.insert(spans, 0, step)
         self.mark_rows(rows[np.isnan(values)], "returns with a missing value")
-        self.mark_rows(rows[spans > max_span], "returns across a gap in the dates")
-        is_kept = ~np.isnan(values) & (spans <= max_span)
+        is_kept = ~np.isnan(values)
         require_enough_returns(int(is_kept.sum()), f"returns of {self.name!r}")
         gaps = np.zeros(len(rows), dtype=np.int32)
         if not is_kept.all():

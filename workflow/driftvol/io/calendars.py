@@ -6,9 +6,9 @@ rows are absent, blank or forward-filled. A return that is left out takes its ti
 
 import numpy as np
 
+from driftvol.datasets.durations import DAY, YEAR
 from driftvol.errors import InputError, format_option
 from driftvol.io.asset_rows import AssetRows
-from driftvol.io.options import DAY, YEAR
 from driftvol.numerics.arrays import Array, find_runs
 
 WEEK, CLOCK_CHANGE = 7 * DAY, 3600.0

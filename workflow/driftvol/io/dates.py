@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from driftvol.datasets.durations import DAY
 from driftvol.errors import InputError, format_option
 from driftvol.io import cells
-from driftvol.io.options import DAY, TableOptions
+from driftvol.io.options import TableOptions
 from driftvol.io.time_units import Times, convert_seconds
 from driftvol.numerics.arrays import Array
 

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
+from driftvol.datasets.durations import DAY, YEAR
 from driftvol.errors import InputError, require_one_of
 from driftvol.options import define_option, list_options
 
 KINDS = ("prices", "log-prices", "returns", "simple-returns")
 DATE_ORDERS = ("dmy", "mdy", "ymd")
 SEPARATOR_NAMES = ("tab", "whitespace", "fixed")
-DAY, YEAR = 86_400.0, 31_557_600.0  # in seconds
 SECONDS_PER_UNIT = {"second": 1.0, "minute": 60.0, "hour": 3600.0, "day": DAY, "year": YEAR}
 
 

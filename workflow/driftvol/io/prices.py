@@ -24,7 +24,7 @@ from driftvol.io.time_columns import list_time_columns, read_times
 from driftvol.numerics.threads import map_items
 from driftvol.progress import show_progress
 
-type Validator = Callable[[Any, str], None]
+type Validator = Callable[[Any, str, bool], None]
 
 TRADING_DAYS = 252.0  # a convention, for judging the size of returns that have no dates
 # For the kinds that are not logarithmic: the conversion, and the bound that values must exceed.
@@ -48,7 +48,8 @@ def read_returns(
     has_dt : bool
         Whether the caller sets the time step, so that the dates do not.
     validate : callable
-        Raises InputError if the returns and name of one of several assets cannot be fitted.
+        Given an asset's returns, its name and whether there are others, raises InputError if it
+        cannot be fitted.
 
     Returns
     -------
@@ -135,8 +136,7 @@ def _sample_returns(
 
     def sample_returns(name: str) -> AssetReturns:
         returns = compute_returns(assets[name], bar_lengths[name], clock)
-        if len(assets) > 1:
-            validate(returns.values, name)
+        validate(returns.values, name, len(assets) > 1)
         return returns
 
     bar_lengths = map_usable(prepare_rows, assets, log)
@@ -155,7 +155,8 @@ def _describe_reading(
     log: PreprocessingLog,
 ) -> None:
     for name, sample in sampled.items():
-        if isinstance(factors := sample.factors, np.ndarray):
+        if sample.coming_factors is not None:
+            factors = np.asarray(sample.factors)
             share = np.sum(factors[sample.spans > 1.5 * sample.step] ** 2) / (factors @ factors)
             log.notes.append(
                 f"Returns of {name!r} were divided by a time-of-day factor of {factors.min():.2f} "

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from driftvol.datasets.intraday_factors import estimate_factors
+from driftvol.datasets.durations import DAY, YEAR
+from driftvol.datasets.intraday_factors import estimate_factors, predict_factors
 from driftvol.datasets.return_series import AssetReturns, require_enough_returns
 from driftvol.errors import InputError, format_option
 from driftvol.io import calendars, intraday
 from driftvol.io.asset_rows import AssetRows
-from driftvol.io.options import DAY, YEAR
 from driftvol.io.time_units import STEP_SAMPLE_SIZE
 from driftvol.numerics.arrays import Array
 
@@ -50,7 +50,19 @@ def compute_returns(asset: AssetRows, bar_length: float | None, clock: float) ->
     steps = np.diff(asset.times)
     max_span = calendars.compute_max_span(float(np.median(steps)))
     frequency = float(YEAR / steps[steps <= max_span].mean())
-    return replace(asset.compute_returns(max_span), periods_per_year=frequency)
+    return _weight_closures(replace(asset.compute_returns(), periods_per_year=frequency), max_span)
+
+
+def _weight_closures(returns: AssetReturns, max_span: float) -> AssetReturns:
+    """Let each return that spans over `max_span` seconds count for all the periods in that time."""
+    is_long = returns.spans > max_span
+    if not is_long.any() or returns.periods_per_year is None:
+        return returns
+    periods = returns.spans[is_long].astype(float) * returns.periods_per_year / YEAR
+    factors, gaps = returns.factors * np.ones(len(is_long)), returns.gaps.copy()
+    factors[is_long] = np.sqrt(periods)
+    gaps[is_long] += np.maximum(np.rint(periods) - 1, 0).astype(gaps.dtype)
+    return replace(returns, factors=factors, gaps=gaps)
 
 
 def _resample(asset: AssetRows, clock: float) -> AssetRows:
@@ -70,8 +82,17 @@ def _compute_intraday_returns(asset: AssetRows, step: float) -> AssetReturns:
     asset.exclude_rows(np.diff(asset.times, append=np.inf) == 0, "earlier rows of a repeated time")
     calendars.require_one_frequency(asset)
     steps_per_year, end = calendars.count_intraday_steps(asset.times, step)
-    returns = asset.compute_returns(calendars.compute_max_span(step))
-    factors = estimate_factors(returns.times, returns.values, returns.spans, step)
+    returns, max_span = asset.compute_returns(), calendars.compute_max_span(step)
+    is_usual = returns.spans <= max_span
+    usual = slice(None) if is_usual.all() else is_usual
+    times, factors = returns.times[usual], np.ones(len(is_usual))
+    factors[usual] = estimate_factors(times, returns.values[usual], returns.spans[usual], step)
     factors *= calendars.count_periods_per_step(asset.times[:STEP_SAMPLE_SIZE], step) ** 0.5
-    periods_per_year = steps_per_year * float(np.mean(factors[returns.times <= end] ** 2))
-    return replace(returns, step=step, periods_per_year=periods_per_year, factors=factors)
+    returns = replace(
+        returns,
+        step=step,
+        periods_per_year=steps_per_year * float(np.mean(factors[usual][times <= end] ** 2)),
+        factors=factors,
+        coming_factors=predict_factors(times, factors[usual], step),
+    )
+    return _weight_closures(returns, max_span)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import binom, expit, log_ndtr, ndtr
 
 from driftvol.models.gaussian import simulate_standard_ou
 from driftvol.numerics.arrays import Array
@@ -16,6 +17,11 @@ HESTON_FACTOR_COUNT, HESTON_SUBSTEP_COUNT = 3, 10  # V is a sum of this many squ
 HURST_EXPONENT = 0.9
 REGIME_LEVELS, REGIME_WEIGHTS = np.array([-0.6, 1.2]), np.array([2, 1]) / 3
 REGIME_DEVIATION, REGIME_PERSISTENCE, REGIME_REDRAW_PROBABILITY = 0.3, 0.9, 0.025
+LOGISTIC_SCALE = 0.5
+BURST_SHAPE, BURST_SCALE, BURST_PERSISTENCE = 3.0, 0.5, 0.97
+# Five components of either sign, each drawn anew a quarter as often as the last, and a fast AR(1).
+CASCADE_RATES, CASCADE_STEP, CASCADE_DEVIATION = 0.25 ** np.arange(1, 6), 0.35, 0.4
+BOUNDED_RADIUS, BOUNDED_PERSISTENCES = 2.0, (0.8, 0.99)
 
 
 @dataclass(frozen=True)
@@ -120,6 +126,58 @@ def _simulate_regimes(rng: np.random.Generator, size: int) -> tuple[Array, Array
     return np.exp(levels + REGIME_DEVIATION * path), innovations
 
 
+def _simulate_logistic(rng: np.random.Generator, size: int) -> tuple[Array, Array]:
+    path, innovations = _simulate_autoregression(rng, size, PERSISTENCE)
+    return np.exp(LOGISTIC_SCALE * (log_ndtr(path) - log_ndtr(-path))), innovations
+
+
+def _simulate_bursts(rng: np.random.Generator, size: int) -> tuple[Array, Array]:
+    """log V decays between upward jumps of exponential size, and so has a gamma law."""
+    counts = rng.poisson(-BURST_SHAPE * math.log(BURST_PERSISTENCE), size)
+    steps = np.repeat(np.arange(size), counts)
+    jumps = rng.exponential(BURST_SCALE, len(steps)) * BURST_PERSISTENCE ** rng.random(len(steps))
+    inputs = np.bincount(steps, jumps, size).astype(float)
+    inputs[0] = rng.gamma(BURST_SHAPE, BURST_SCALE)
+    return np.exp(solve_linear_recursion(BURST_PERSISTENCE, inputs)), rng.standard_normal(size)
+
+
+def _simulate_cascade(rng: np.random.Generator, size: int) -> tuple[Array, Array]:
+    """log V is a Markov-switching multifractal, plus an autoregression."""
+    path, innovations = _simulate_autoregression(rng, size, REGIME_PERSISTENCE)
+    segments = np.cumsum(rng.random((size, len(CASCADE_RATES))) < CASCADE_RATES, axis=0)
+    signs = np.take_along_axis(rng.choice([-1, 1], (size + 1, len(CASCADE_RATES))), segments, 0)
+    return np.exp(CASCADE_STEP * signs.sum(axis=1) + CASCADE_DEVIATION * path), innovations
+
+
+def _simulate_bounded(rng: np.random.Generator, size: int) -> tuple[Array, Array]:
+    """log V has a parabolic density, and the copula of a sum of two autoregressions."""
+    (fast, innovations), (slow, _) = (
+        _simulate_autoregression(rng, size, persistence) for persistence in BOUNDED_PERSISTENCES
+    )
+    levels = ndtr((fast + 2 * slow) / math.sqrt(5))
+    return np.exp(2 * BOUNDED_RADIUS * np.sin(np.arcsin(2 * levels - 1) / 3)), innovations
+
+
+def _evaluate_logistic_density(u: Array) -> Array:
+    return expit(u / LOGISTIC_SCALE) * expit(-u / LOGISTIC_SCALE) / LOGISTIC_SCALE
+
+
+def _evaluate_bursts_density(u: Array) -> Array:
+    x = np.maximum(u, 0) / BURST_SCALE
+    return x ** (BURST_SHAPE - 1) * np.exp(-x) / (math.gamma(BURST_SHAPE) * BURST_SCALE)
+
+
+def _evaluate_cascade_density(u: Array) -> Array:
+    count = len(CASCADE_RATES)
+    levels = CASCADE_STEP * np.arange(-count, count + 1, 2)
+    weights = binom(count, np.arange(count + 1)) / 2**count
+    return _evaluate_normal_density(u[..., None] - levels, CASCADE_DEVIATION) @ weights
+
+
+def _evaluate_bounded_density(u: Array) -> Array:
+    return 0.75 * np.maximum(1 - (u / BOUNDED_RADIUS) ** 2, 0) / BOUNDED_RADIUS
+
+
 def _evaluate_normal_density(u: Array, deviation: float) -> Array:
     return np.exp(-0.5 * (u / deviation) ** 2) / (math.sqrt(2 * math.pi) * deviation)
 
@@ -145,3 +203,9 @@ STALE = replace(LOG_NORMAL, name="stale", stale_probability=0.4)
 LONG_MEMORY = replace(LOG_NORMAL, name="long-memory", process=_simulate_long_memory)
 HESTON = MarketModel("heston", _simulate_heston, _evaluate_heston_density, leverage=-0.7)
 SHARP_REGIMES = MarketModel("sharp-regimes", _simulate_regimes, _evaluate_regimes_density)
+
+# Held out from the development of every estimator.
+LOGISTIC = MarketModel("logistic-t", _simulate_logistic, _evaluate_logistic_density, degrees=4.5)
+BURSTS = MarketModel("bursts", _simulate_bursts, _evaluate_bursts_density)
+CASCADE = MarketModel("cascade", _simulate_cascade, _evaluate_cascade_density, degrees=8.0)
+BOUNDED = MarketModel("bounded", _simulate_bounded, _evaluate_bounded_density, leverage=-0.7)

@@ -22,6 +22,9 @@ ROW_HEIGHTS = (3.9, 2.9)
 MAX_DRAWN_SERIES = 6  # further series appear only in the correlation matrix
 MAX_LABELLED_SERIES = 24  # of that matrix
 MAX_DRAWN_TIMES = 5000
+# A line breaks at a step of over this multiple of the usual one, and of dates also over this long,
+# which no weekend or holiday is.
+MIN_GAP_RATIO, MIN_GAP = 10, np.timedelta64(14, "D")
 PANEL_WIDTHS = (1.4, 1, 1)
 BAND_ALPHA, HISTOGRAM_ALPHA = 0.22, 0.35
 REGION_MASSES = (0.95, 0.8, 0.5)
@@ -99,8 +102,8 @@ class VolatilityPlot:
         for name, style in zip(self.summary["series"], styles, strict=False):
             table = history[history["series"] == name]
             table = table.iloc[:: 1 + len(table) // MAX_DRAWN_TIMES]
-            times, band = table["time"].to_numpy(), (table["lower"], table["upper"])
-            axes.plot(times, table["volatility"], linewidth=0.9, **style)
+            times, (line, *band) = _break_at_gaps(table)
+            axes.plot(times, line, linewidth=0.9, **style)
             axes.fill_between(times, *band, color=style["color"], alpha=BAND_ALPHA, linewidth=0)
             marks = jumps.loc[jumps["series"] == name, "time"].to_numpy()
             if len(marks):
@@ -243,3 +246,12 @@ class VolatilityPlot:
             decimals = 0 if max(self.limits) > MIN_INTEGER_PERCENT_LIMIT else 2
             for axis in volatility_axes:
                 axis.set_major_formatter(PercentFormatter(1, decimals=decimals))
+
+
+def _break_at_gaps(history: pd.DataFrame) -> tuple[Array, Array]:
+    """Return the times of `history` and its three curves, with a point of NaN in each gap."""
+    times, curves = history["time"].to_numpy(), history[["volatility", "lower", "upper"]].to_numpy()
+    steps = np.diff(times)
+    is_gap = steps > MIN_GAP_RATIO * np.median(steps)
+    ends = 1 + np.flatnonzero(is_gap & (steps > MIN_GAP) if times.dtype.kind == "M" else is_gap)
+    return np.insert(times, ends, times[ends]), np.insert(curves, ends, np.nan, axis=0).T

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -16,6 +16,8 @@ BAND_LEVEL, RISK_LEVEL, TABLE_HORIZON, MAX_HISTORY_LENGTH = 0.95, 0.99, 60, 50_0
 
 class VolatilityDynamics(ABC):
     """A fitted model of one series through time. Volatilities are per unit of time."""
+
+    dates_latest: ClassVar[bool] = True  # whether a summary gives the time of the last return
 
     @property
     @abstractmethod
@@ -47,6 +49,10 @@ class VolatilityDynamics(ABC):
             The log predictive density, NaN for a missing return; the predictive variance; and the
             value at risk at `level`.
         """
+
+    def compute_daily_risk(self, level: float) -> Array | None:
+        """As `compute_tail_risk`, for the coming day of intraday bars. None for other data."""
+        return None
 
     @property
     def accepts_ranges(self) -> bool:

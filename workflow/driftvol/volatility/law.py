@@ -12,6 +12,7 @@ from driftvol.storage import Storable
 from driftvol.volatility.long_run import compute_student_critical_value
 
 MAX_UPPER_HALF_WIDTHS = 2  # chosen during development
+MIN_TAIL_MASS = 1e-6  # limits of a cdf are tabulated up to this tail; chosen during development
 MIN_RELATIVE_MASS = 1e-9  # guards a division
 
 
@@ -83,6 +84,24 @@ class GridLaw(Storable):
         (edges,), total = self._cumulative
         return np.interp(levels, total, edges)
 
+    def invert_quantile_limits(self, errors: Array) -> tuple[Array, Array]:
+        """Give limits of a one-dimensional cdf from those of each quantile, by the delta method.
+
+        `errors` and the result are as for `DensityResult.compute_cdf_limits`.
+        """
+        (edges,), cdf = self._cumulative
+        is_inner = (cdf[1:-1] > MIN_TAIL_MASS) & (cdf[1:-1] < 1 - MIN_TAIL_MASS)
+        densities = (self.mass[1:] + self.mass[:-1]) / (2 * self.steps) + np.finfo(float).eps
+        radius = (np.linalg.norm(np.cumsum(errors, axis=1), axis=0)[:-1] / densities)[is_inner]
+        quantiles, levels = edges[1:-1][is_inner], cdf[1:-1][is_inner]
+        # A lower limit of one quantile is one of every higher quantile too, and conversely.
+        lowest = np.maximum.accumulate(quantiles - radius)
+        highest = np.minimum.accumulate((quantiles + radius)[::-1])[::-1]
+        # The ramp keeps both strictly increasing, so that either can be interpolated in the other.
+        ramp = MIN_TAIL_MASS * levels
+        points = np.union1d(lowest + ramp, highest + ramp)
+        return points, np.array([np.interp(points, x + ramp, levels) for x in (highest, lowest)])
+
     def sample(self, size: int, rng: np.random.Generator) -> Array:
         """Draw independent values of log V, shape (size, d)."""
         nodes = rng.choice(self.points, size, p=self.mass.ravel())
@@ -103,12 +122,16 @@ class LawErrors(Storable):
         Components with a normal law.
     max_upper_half_widths : float
         The upper limit of the density is at most this many half-widths above the estimate.
+    is_linear_in_quantiles : bool
+        Whether the errors move each quantile linearly, as opposed to the probit of each
+        probability. Only then can the limits reach a law without spread.
     """
 
     sampling: Array
     degrees_of_freedom: int
     smoothing: Array
     max_upper_half_widths: float = MAX_UPPER_HALF_WIDTHS
+    is_linear_in_quantiles: bool = False
 
     def scale_components(self, level: float) -> Array:
         """Stack all the components, each times its critical value at the confidence `level`."""

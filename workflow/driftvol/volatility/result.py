@@ -14,10 +14,8 @@ from driftvol.numerics.arrays import Array
 from driftvol.numerics.grids import build_grid_points
 from driftvol.volatility.diagnostics import SeriesDiagnostics, check_returns
 from driftvol.volatility.dynamics import VolatilityDynamics
-from driftvol.volatility.law import GridLaw
+from driftvol.volatility.law import MIN_TAIL_MASS, GridLaw
 from driftvol.volatility.squared_returns import compute_squared_returns
-
-MIN_TAIL_MASS = 1e-6  # limits of a cdf are tabulated up to this tail; chosen during development
 
 
 class DensityResult(Result, ABC):

@@ -98,10 +98,13 @@ def compute_squared_returns(series: ReturnSeries, correlation: float | None) -> 
     if len(rows) == 2 and correlation is None:
         correlation = _estimate_imputed_correlation(values, signed, imputations)
     squares = np.square(values, out=values)
-    squares /= series.dt
+    dt = series.dt
+    if series.is_annualised and not any(imputation.is_stale for imputation in imputations):
+        dt *= rows.shape[1] / values.shape[1]  # the year has fewer periods, without closed ones
+    squares /= dt
     if not (np.isfinite(squares.max()) and squares.min() > 0):
         raise InputError("the squared increments overflow or underflow: rescale them")
-    rounding = tuple(imputation.added_variance / series.dt for imputation in imputations)
+    rounding = tuple(imputation.added_variance / dt for imputation in imputations)
 
     brownian = noise = 0.0
     if len(rows) == 2:
@@ -119,9 +122,7 @@ def compute_squared_returns(series: ReturnSeries, correlation: float | None) -> 
         correlation=brownian,
         noise_correlation=noise,
         rounding=rounding,
-        censored_below=tuple(
-            imputation.censored_below**2 / series.dt for imputation in imputations
-        ),
+        censored_below=tuple(imputation.censored_below**2 / dt for imputation in imputations),
         zero_counts=tuple(imputation.zero_count for imputation in imputations),
         incomplete_count=incomplete_count,
         non_trading_count=rows.shape[1] - squares.shape[1],

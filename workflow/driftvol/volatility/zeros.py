@@ -65,6 +65,13 @@ def merge_stale_returns(returns: Array, is_trading: Array) -> Array:
     return np.add.reduceat(returns[..., : ends[-1]], starts, axis=-1) / np.sqrt(ends - starts)
 
 
+def count_stale_spans(is_trading: Array, is_stale: Array) -> Array:
+    """Count the periods that each return would span: its own, and the stale ones just before it."""
+    waits = np.cumsum(is_stale)
+    waits -= np.maximum.accumulate(waits * is_trading)
+    return 1.0 + np.append(0, waits[:-1])
+
+
 def impute_zeros(returns: Array, series: int) -> ImputedReturns:
     """Replace each zero by a value from the interval that rounds to zero.
 

@@ -194,6 +194,10 @@ class DynamicsMethods(VolatilityFitBase):
     def _get_times(self, rows: Array) -> Array:
         return rows if self.times is None else self.times[rows]
 
+    def _label_times(self, rows: Array) -> list[Any]:
+        times = self._get_times(rows)
+        return (np.datetime_as_string(times, "auto") if times.dtype.kind == "M" else times).tolist()
+
     def _tabulate_history(
         self, caller: str, smoothed: bool, level: float, series: Series
     ) -> pd.DataFrame:
@@ -232,17 +236,15 @@ class DynamicsMethods(VolatilityFitBase):
             summary["model"] = diagnostics.model
         if diagnostics.history:
             volatility, *interval = diagnostics.history[1][1, :, -1].tolist()
-            risk, shortfall = self._result.dynamics[index].compute_tail_risk(RISK_LEVEL, 1).tolist()
-            summary["latest"] = {
-                "volatility": volatility,
-                "interval": interval,
-                "value_at_risk": risk,
-                "expected_shortfall": shortfall,
-            }
+            dynamics, keys = self._result.dynamics[index], ("value_at_risk", "expected_shortfall")
+            latest = summary["latest"] = {"volatility": volatility, "interval": interval}
+            latest |= zip(keys, dynamics.compute_tail_risk(RISK_LEVEL, 1).tolist(), strict=True)
+            if dynamics.dates_latest:
+                (latest["time"],) = self._label_times(diagnostics.history[0][-1:])
+            if (daily := dynamics.compute_daily_risk(RISK_LEVEL)) is not None:
+                latest |= {f"daily_{key}": x for key, x in zip(keys, daily.tolist(), strict=True)}
         if jumps := diagnostics.jumps:
             largest = np.argsort(-np.abs(jumps.returns), kind="stable")[:MAX_SUMMARY_JUMP_COUNT]
-            times = self._get_times(jumps.rows[largest])
-            labels = np.datetime_as_string(times, "auto") if times.dtype.kind == "M" else times
             summary["jump_count"] = len(jumps.rows)
             summary["largest_jumps"] = [
                 {
@@ -250,7 +252,7 @@ class DynamicsMethods(VolatilityFitBase):
                     "increment": float(jumps.returns[i]),
                     "reversed": bool(jumps.is_reversed[i]),
                 }
-                for time, i in zip(labels.tolist(), largest, strict=True)
+                for time, i in zip(self._label_times(jumps.rows[largest]), largest, strict=True)
             ]
         return summary
 

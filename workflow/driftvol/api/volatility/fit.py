@@ -25,6 +25,7 @@ QUANTILE_LEVELS = (0.01, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95, 0.99)
 TAIL_MULTIPLES = (1.5, 2, 3)  # of the median volatility
 TABLE_POINT_COUNT, JOINT_POINT_COUNT = 240, 64
 TABLE_TAIL_MASS = 0.001  # on either side of a table's range
+NESTED_MODEL_KEYS = ("half_life_interval", "components")
 CORRELATION_NAMES = ("brownian", "log_volatility", "log_volatility_lower", "log_volatility_upper")
 
 
@@ -78,7 +79,7 @@ class VolatilityFit(LawMethods, DynamicsMethods):
                 row |= {f"q{level}": value, f"q{level}_lower": lower, f"q{level}_upper": upper}
             row |= {key: summary[key] for key in ("log_variance_mean", "log_variance_var")}
             model = summary.get("model", {})
-            rows.append(row | {key: model[key] for key in model if key != "half_life_interval"})
+            rows.append(row | {key: model[key] for key in model if key not in NESTED_MODEL_KEYS})
         return pd.DataFrame(rows)
 
     def tabulate_correlations(self) -> dict[str, pd.DataFrame]:

@@ -8,10 +8,11 @@ import numpy as np
 lazy import pandas as pd
 
 from driftvol.api.input import is_table, require_moderate_scale
+from driftvol.datasets.durations import YEAR
 from driftvol.datasets.preprocessing_log import PreprocessingLog
 from driftvol.datasets.return_series import ReturnSeries, require_enough_returns
 from driftvol.errors import reject_options
-from driftvol.io.options import YEAR, PriceOptions
+from driftvol.io.options import PriceOptions
 from driftvol.io.time_units import convert_step
 from driftvol.numerics.arrays import Array, as_positive_number, require_within_limit
 from driftvol.volatility.squared_returns import validate_returns
@@ -48,7 +49,10 @@ def read_return_series(
                 pd.DataFrame(series.values, columns=series.names),
                 replace(options, columns=series.names),
             )
-    if is_table(data):
+    if not is_table(data):
+        for name, values in zip(series.names, series.values.T, strict=True):
+            require_moderate_scale(values, f"the returns of {name!r}")
+    else:
         # A duration does not say how long the market is closed, and the dates do.
         has_dt = dt is not None and not is_duration
         series, is_annualised = read_returns(data, options, log, has_dt, _require_usable_returns)
@@ -60,15 +64,17 @@ def read_return_series(
         )
     if dt is None:
         log.notes.append("With no dates and no periods per year, results are per period.")
-    for name, values in zip(series.names, series.values.T, strict=True):
-        require_moderate_scale(values, f"the returns of {name!r}")
     # Copies, since deferred diagnostics must not see later changes of the caller's data.
     times = None if series.times is None else series.times.copy()
-    return replace(series, values=np.copy(series.values), times=times, dt=dt or 1.0), unit
+    series = replace(series, values=np.copy(series.values), times=times, dt=dt or 1.0)
+    return replace(series, is_annualised=unit == "year"), unit
 
 
-def _require_usable_returns(returns: Array, name: str) -> None:
-    """Raise the InputError that any estimator would raise for one series."""
+def _require_usable_returns(returns: Array, name: str, has_others: bool) -> None:
+    """Check the scale. If it `has_others`, also what would make an estimator stop for them all."""
     require_moderate_scale(returns, f"the returns of {name!r}")
-    validate_returns(returns, name)
-    require_enough_returns(int(np.count_nonzero(returns)), f"returns of {name!r} that are not zero")
+    if has_others:
+        validate_returns(returns, name)
+        require_enough_returns(
+            int(np.count_nonzero(returns)), f"returns of {name!r} that are not zero"
+        )

@@ -51,7 +51,7 @@ def _format_law_lines(name: str, series: dict[str, Any], spec: str) -> list[str]
 
 
 def _format_model_line(model: dict[str, Any]) -> str:
-    if not model["persistent"]:
+    if model["half_life_periods"] is None:  # in a fit that version 0.2.0 saved
         return (
             "  No persistence found: this is the mixing law of the returns, and fat tails with a "
             "constant volatility would look the same"
@@ -62,17 +62,26 @@ def _format_model_line(model: dict[str, Any]) -> str:
     shocks = (
         f"Student-t shocks with {degrees:.1f} degrees of freedom" if degrees else "normal shocks"
     )
-    return f"  Half-life {half_life} periods; {effect}; {shocks}"
+    line = f"  Half-life {half_life} periods; {effect}; {shocks}"
+    if not model["persistent"]:
+        line += (
+            "\n  The evidence of persistence is weak, so these dynamics rest on the prior: fat "
+            "tails with a constant volatility would look the same"
+        )
+    return line
 
 
 def _format_latest_lines(series: dict[str, Any], spec: str) -> list[str]:
     latest, model = series["latest"], series.get("model")
     subject = f"Total RMS volatility {model['rms_volatility']:{spec}};" if model else "Volatility"
     current = _format_estimate(latest["volatility"], latest["interval"], spec)
-    lines = [
-        f"  {subject} at the last return {current}",
-        f"  Next period: 99% value at risk {latest['value_at_risk']:.2%}, expected shortfall "
-        f"{latest['expected_shortfall']:.2%}",
+    time = f" ({latest['time']})" if isinstance(latest.get("time"), str) else ""
+    lines = [f"  {subject} at the last return{time} {current}"]
+    lines += [
+        f"  Next {period}: 99% value at risk {latest[f'{prefix}value_at_risk']:.2%}, expected "
+        f"shortfall {latest[f'{prefix}expected_shortfall']:.2%}"
+        for period, prefix in (("period", ""), ("day", "daily_"))
+        if f"{prefix}value_at_risk" in latest
     ]
     if count := series.get("jump_count"):
         largest = series["largest_jumps"][:MAX_LISTED_JUMPS]
@@ -81,7 +90,8 @@ def _format_latest_lines(series: dict[str, Any], spec: str) -> list[str]:
             for jump in largest
         ]
         items += [f"and {count - len(largest):,} more"] * (count > len(largest))
-        lines.append(f"  Jumps or bad prices, kept out of V (log-returns): {', '.join(items)}")
+        effect = "" if "time" in latest else ", kept out of V"  # as version 0.2.0 kept them
+        lines.append(f"  Jumps or bad prices{effect} (log-returns): {', '.join(items)}")
     return lines
 
 

@@ -43,7 +43,6 @@ _RETAGGED: dict[str, tuple[str, dict[str, Any]]] = {
     "TabulatedDensity": ("volatility/table", {}),
     "MellinResult": ("volatility/mellin", {"node_count": 256}),
     "Spectrum": ("volatility/spectrum", {}),
-    "RangeLaw": ("volatility/range-law", {"degrees_of_freedom": 8.0, "bridge_factor": 1.7}),
 }
 _RENAMED_FIELDS = {
     "groups": "fits",

@@ -13,7 +13,8 @@ _CORRECTION_RELATIVE_ERROR = 0.5
 def create_law_errors(sampling: Array, degrees_of_freedom: int, smoothing: Array) -> Record:
     """Create the record of the errors of a law."""
     fields = {"sampling": sampling, "degrees_of_freedom": degrees_of_freedom}
-    return Record("volatility/law-errors", **fields, smoothing=smoothing, max_upper_half_widths=2)
+    constants = {"max_upper_half_widths": 2, "is_linear_in_quantiles": False}
+    return Record("volatility/law-errors", **fields, smoothing=smoothing, **constants)
 
 
 def migrate_likelihood(old: Record) -> Record:

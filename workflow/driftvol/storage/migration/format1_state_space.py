@@ -18,13 +18,6 @@ _NAMES = (
     *("mean", "skew", "tail", "log_jump_probability", "log_jump_scale", "fast_variance", "warp"),
     *("leverage", "log_step_variance", "log_redraw_probability", "fast_persistence"),
 )
-_QUANTISER = {
-    "step": 0.12,
-    "scale": 0.3,
-    "max_code": 100,
-    "log_range_step": 0.15,
-    "max_range_code": 60,
-}
 _MAX_SHOCK, _MAX_HISTORY_LENGTH = 5.0, 50_000
 
 
@@ -48,8 +41,7 @@ def migrate_state_space(old: Record) -> Record:
 def migrate_diagnostics(series: Record, history: Array, jumps: Record) -> dict[str, Any]:
     """Compute the fields `history`, `jumps` and `model` of one series' diagnostics."""
     data, model = series.observations, _evaluate_model(series.model, series.model.parameters)
-    steps, named = data.row_steps, _name_parameters(series.model.parameters)
-    rows = np.arange(len(data.levels)) if steps is None else np.flatnonzero(steps >= 0)
+    rows, named = _list_rows(data), _name_parameters(series.model.parameters)
     rows = rows[:: -(1 + (len(rows) - 1) // _MAX_HISTORY_LENGTH)][::-1].copy()
     law, emission, offset = series.marginal.law, model.emission_law, series.log_variance_offset
     variance = model.fast_weights @ np.exp(model.log_variances) @ series.marginal.node_mass
@@ -73,17 +65,36 @@ def migrate_diagnostics(series: Record, history: Array, jumps: Record) -> dict[s
 
 
 def _migrate_dynamics(series: Record) -> Record:
-    model = _evaluate_model(series.model, series.model.parameters)
-    fields = series.observations.get_fields() | {
-        "quantiser": Record("volatility/quantiser", **_QUANTISER)
-    }
+    model, data = _evaluate_model(series.model, series.model.parameters), series.observations
+    law, ranges, rows = model.emission_law, series.model.range_law, _list_rows(data)
+    shocks = {name: np.array([getattr(law, name)]) for name in ("mean", "skew", "tail")}
+    stored = Record(
+        "volatility/markov-model",
+        **model.get_fields("emission_law"),
+        **law.get_fields(*shocks),
+        shocks=Record("volatility/shocks", **shocks),
+        contamination=(5e-5, 30.0),
+        range_law=ranges and (ranges.location, ranges.scale, 8.0, 1.7),
+    )
+    levels = {"levels": data.levels, "values": data.level_values, "log_ranges": data.level_ranges}
     return Record(
         "volatility/markov-dynamics",
-        model=model,
+        model=stored,
         mean_transition=_average_transition(model, _compute_shocks(model)),
-        observations=Record("volatility/quantised-returns", **fields),
+        returns=Record("volatility/quantised-returns", **levels),
+        sample_rows=rows,
+        steps=rows if data.row_steps is None else data.row_steps[rows],
+        centre=data.centre * data.period_factor,
+        scale=data.scale * data.period_factor,
+        drops_zeros=bool(data.dropped_zero_count),
+        is_stale=data.is_stale,
         log_variance_offset=series.log_variance_offset,
     )
+
+
+def _list_rows(data: Record) -> Array:
+    steps = data.row_steps
+    return np.arange(len(data.levels)) if steps is None else np.flatnonzero(steps >= 0)
 
 
 def _name_parameters(parameters: Array) -> Record:
@@ -113,19 +124,16 @@ def _evaluate_model(old: Record, parameters: Array) -> Record:
     variance = np.exp(named.log_step_variance) / (1 + named.leverage**2)
     tilt = named.leverage / np.sqrt(np.hypot(variance, 0.25))
     emission = Record(
-        "volatility/emission-law",
+        "emission-law",
         **{name: getattr(named, name) for name in ("mean", "skew", "tail")},
         jump_probability=np.exp(named.log_jump_probability),
         jump_variance=np.exp(2 * named.log_jump_scale),
         rounding_variance=old.rounding_variance,
-        contamination_probability=5e-5,
-        contamination_scale=30.0,
     )
     return Record(
-        "volatility/markov-model",
+        "markov-model",
         log_variances=np.add.outer(fast_offsets, nodes),
         emission_law=emission,
-        range_law=old.range_law,
         redraw_probability=np.exp(named.log_redraw_probability),
         redraw_law=np.outer(fast_weights, mass),
         fast_persistence=named.fast_persistence,

@@ -4,62 +4,50 @@ import numpy as np
 from scipy.special import bdtr, bdtrc, chdtrc, kolmogorov
 
 from driftvol.numerics.arrays import Array
-from driftvol.volatility.diagnostics import (
-    NEGLIGIBLE_CDF_GAP,
-    Jumps,
-    ReturnCheck,
-    SeriesDiagnostics,
-    tabulate_tails,
-)
+from driftvol.volatility.diagnostics import Jumps, ReturnCheck, SeriesDiagnostics, tabulate_tails
 from driftvol.volatility.dynamics import BAND_LEVEL, thin_history
+from driftvol.volatility.state_space.dynamics import ChunkLaws
+from driftvol.volatility.state_space.mixtures import Mixtures
+from driftvol.volatility.state_space.risk.predictive import ReturnLaws
 from driftvol.volatility.state_space.series_result import SeriesResult
-from driftvol.volatility.state_space.smoothing_kernels import average_table
-from driftvol.volatility.zeros import generate_uniform_sequence
 
 SIGNIFICANCE = 0.01  # of each of five tests, so that a correct model passes all with 95% or more
-
-# All the following were chosen during development.
-TAIL_PROBABILITY = 0.01
-LAG_COUNT = 10
-# Smaller departures pass at any sample size, as NEGLIGIBLE_CDF_GAP does.
-NEGLIGIBLE_AUTOCORRELATION, NEGLIGIBLE_TAIL_ERROR = 0.02, 0.1
+TAIL_PROBABILITY, LAG_COUNT = 0.01, 10  # conventions
+# Smaller departures pass at any sample size, as each changes a volatility or a value at risk by
+# under about a tenth: a gap in the distribution function, a relative error of a tail's
+# probability, and an autocorrelation of the returns or of their sizes.
+NEGLIGIBLE_CDF_GAP, NEGLIGIBLE_TAIL_ERROR, NEGLIGIBLE_AUTOCORRELATION = 0.025, 0.25, 0.1
 MAX_SAMPLE_SIZE = 1 << 20  # of the returns whose magnitudes are sorted for the figure
-REVERSAL_TOLERANCE = 0.25  # of the sum of two successive returns, relative to the first
 
 
-def diagnose_series(result: SeriesResult, returns: Array) -> SeriesDiagnostics:
+def diagnose_series(result: SeriesResult, returns: Array, durations: Array) -> SeriesDiagnostics:
     """Check the fit, list its jumps, and summarise its history, in one pass.
 
-    `returns` has the raw return of each dataset row.
+    `returns` has the raw return of each dataset row, and `durations` its share of the time.
     """
-    observations, smoother = result.observations, result.dynamics.smoother
-    levels, variances = observations.levels, np.exp(result.model.log_variances)
-    edges = observations.quantiser.compute_level_edges(observations.level_values)[..., None, None]
-    lower, upper = result.model.emission_law.compute_cdf(edges, variances).astype(np.float32)
-    ordinary, jump = smoother.emission_parts
-    jump_fractions = jump / (ordinary + jump)
-
-    # The randomised probability integral transform, which is uniform although levels are discrete.
-    transforms, probabilities = np.empty((2, len(levels)), np.float32)
-
-    def check_chunk(chunk: slice, predicted: Array, later: Array) -> None:
-        low, high = (average_table(predicted, levels[chunk], cdf) for cdf in (lower, upper))
-        fractions = generate_uniform_sequence(np.arange(chunk.start, chunk.stop), 1)
-        transforms[chunk] = low + fractions * (high - low)
-        predicted *= later
-        probabilities[chunk] = average_table(predicted, levels[chunk], jump_fractions)
-
+    dynamics, observations = result.dynamics, result.dynamics.observations
     rows, steps = observations.locate_rows()
-    summary = smoother.summarise_steps(thin_history(steps), BAND_LEVEL, [True, False], check_chunk)
-    history = thin_history(rows), result.dynamics.to_volatility(summary)
-    gap, failures = check_transforms(transforms[levels > 0])
+    shown = thin_history(steps)
+
+    def diagnose_chunk(chunk: ChunkLaws) -> tuple[Array, ...]:
+        laws = ReturnLaws.from_mixtures(dynamics.model, Mixtures.from_laws(chunk.predicted))
+        transforms = laws.compute_cdf(observations.clean_returns[chunk.steps])
+        summaries = [chunk.summarise(shown, BAND_LEVEL, smoothed) for smoothed in (True, False)]
+        return transforms[~np.isnan(transforms)], chunk.smoothed[1].copy(), np.array(summaries)
+
+    parts = zip(*dynamics.map_chunks(diagnose_chunk, "Smoothing"), strict=True)
+    transforms, probabilities, volatilities = (np.concatenate(part, axis=-1) for part in parts)
+    gap, failures = check_transforms(transforms)
     check = ReturnCheck(gap, tuple(failures), *_compare_magnitudes(result))
-    indices = np.flatnonzero(probabilities[steps] > 1 / 2)
-    neighbours = returns[rows[np.clip([indices - 1, indices + 1], 0, len(rows) - 1)]]
-    sizes = returns[rows[indices]]
-    is_reversed = np.any(np.abs(neighbours + sizes) < REVERSAL_TOLERANCE * np.abs(sizes), axis=0)
-    jumps = Jumps(rows[indices], sizes, probabilities[steps[indices]].astype(float), is_reversed)
+
+    probabilities[observations.bad_steps] = 1
+    is_bad, indices = np.isin(steps, observations.bad_steps), probabilities[steps] > 1 / 2
+    listed, kept = rows[indices], ~np.isnan(returns)
+    kept[rows[is_bad]] = False
+    jumps = Jumps(listed, returns[listed], probabilities[steps[indices]], is_bad[indices])
     model = result.describe_model(BAND_LEVEL)
+    model["rms_volatility"] = float(np.linalg.norm(returns[kept]) / durations[kept].sum() ** 0.5)
+    history = thin_history(rows), volatilities
     return SeriesDiagnostics(check, observations.zero_count, history, jumps, model)
 
 
@@ -112,22 +100,13 @@ def check_transforms(transforms: Array) -> tuple[float, list[str]]:
 
 def _compare_magnitudes(result: SeriesResult) -> tuple[Array, Array]:
     """Compare the unconditional law of |return - centre| / sqrt(dt) with the sample's."""
-    observations, model = result.observations, result.model
-    levels = observations.levels[observations.levels > 0]
-    levels = levels[:: 1 + len(levels) // MAX_SAMPLE_SIZE]
-    lower, upper = observations.quantiser.compute_level_edges(observations.level_values)[:, levels]
-    fractions = generate_uniform_sequence(np.arange(len(levels)), 1)
-    magnitudes = np.abs(lower + fractions * (upper - lower))
-    unit, variances = (
-        np.exp(result.dynamics.log_variance_offset / 2),
-        np.exp(model.log_variances).ravel(),
-    )
-    mass = np.outer(model.fast_weights, result.marginal.node_mass).ravel()
+    data, model, law = result.dynamics.observations, result.dynamics.model, result.marginal.law
+    returns = data.clean_returns[:: 1 + len(data.returns) // MAX_SAMPLE_SIZE]
+    variances = np.exp(law.axes[0] - data.log_variance_offset) + model.rounding_variance
+    laws = ReturnLaws(model, law.mass[None], np.sqrt(variances)[None])
+    unit = np.exp(data.log_variance_offset / 2)
 
     def compute_cdf(sizes: Array) -> Array:
-        low, high = model.emission_law.compute_cdf(
-            np.array([-sizes, sizes])[..., None] / unit, variances
-        )
-        return (high - low) @ mass
+        return laws.compute_cdf(sizes / unit) - laws.compute_cdf(-sizes / unit)
 
-    return tabulate_tails(np.sort(unit * magnitudes), compute_cdf)
+    return tabulate_tails(np.sort(unit * np.abs(returns[~np.isnan(returns)])), compute_cdf)

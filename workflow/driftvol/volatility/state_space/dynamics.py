@@ -1,61 +1,79 @@
-"""The history of volatility, and forecasts of it and of returns, from a hidden Markov model."""
+"""The history of volatility, and forecasts of it and of returns, from the fitted model."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from itertools import pairwise
+from typing import Self
 
 import numpy as np
-from scipy.special import logit
 
 from driftvol.numerics.arrays import Array
-from driftvol.numerics.threads import map_chunks
+from driftvol.numerics.threads import map_items
 from driftvol.progress import track_items
 from driftvol.storage import Storable
 from driftvol.volatility.dynamics import VolatilityDynamics
-from driftvol.volatility.state_space.markov_model import MarkovModel
+from driftvol.volatility.state_space.inference.filter_kernel import FILTERED, PREDICTED
+from driftvol.volatility.state_space.inference.filtering import Filter
+from driftvol.volatility.state_space.mixtures import Mixtures
+from driftvol.volatility.state_space.model import Model
 from driftvol.volatility.state_space.observations import Observations
-from driftvol.volatility.state_space.smoothing import Smoother, summarise_laws
-from driftvol.volatility.state_space.smoothing_kernels import average_table
+from driftvol.volatility.state_space.risk.predictive import ReturnLaws
+from driftvol.volatility.state_space.risk.simulation import simulate_return_sums
 
-# All chosen during development.
-# The standardised returns at which a predictive distribution function is tabulated.
-RETURN_GRID = 0.05 * np.sinh(np.linspace(-10, 10, 801))
-MIN_PROBABILITY = 1e-15
-FORECAST_CHUNK_SIZE = 1 << 12  # bounds the memory of the densities of each return in each state
-PATH_COUNT = 100_000  # gives the 99% value at risk to about 1%
-SHOCK_CLASS_COUNT = 101
-SIMULATION_SEED = 0  # fixed, so that a fit always gives the same value
+# Laws are held for one chunk of steps at a time. The smoother of a chunk starts OVERLAP steps after
+# it, by when a return says nothing more about the sum of the factors.
+CHUNK_SIZE, OVERLAP = 1 << 14, 1 << 11
+PATH_COUNT, DAILY_PATH_COUNT = 100_000, 20_000  # give the 99% value at risk to about 1% and 2%
+MAX_DAILY_HORIZON = 1440  # a day of one-minute bars; finer ones take too long to simulate
 
 
 @dataclass(frozen=True, eq=False)
-class MarkovDynamics(VolatilityDynamics, Storable):
-    """A hidden Markov model, and the returns that it filters.
+class FactorDynamics(VolatilityDynamics, Storable):
+    """A model, the returns that it filters, and the filter's state at some of their steps.
 
     Attributes
     ----------
-    model : MarkovModel
-    mean_transition : ndarray, shape (k, k)
-        Of the slow chain with its redraws, averaged over the shocks.
+    model : Model
     observations : Observations
-    log_variance_offset : float
-        log V per unit of time, less log V in the model's standardised units.
+    starts : ndarray of int, shape (chunks + 1,)
+        The first step of each chunk, and then the last step.
+    states : ndarray, shape (chunks + 1, modes, LAW_SIZE, 1)
+        Before each of those steps.
     """
 
-    model: MarkovModel
-    mean_transition: Array
+    model: Model
     observations: Observations
-    log_variance_offset: float
+    starts: Array
+    states: Array
+
+    @classmethod
+    def from_observations(
+        cls, model: Model, observations: Observations, state: Array | None = None
+    ) -> Self:
+        """Filter `observations` from `state`, by default the stationary law."""
+        last, model_filter = len(observations.returns) - 1, Filter(model)
+        starts = np.arange(0, max(last, 1), CHUNK_SIZE)
+        for first, second in observations.bad_steps[::-1]:  # no chunk starts within a reversal
+            starts[(first < starts) & (starts <= second)] = first
+        starts = np.append(np.unique(starts), last)
+        states = [model_filter.stationary_state if state is None else state]
+        for start, stop in track_items(list(pairwise(starts.tolist())), "Filtering"):
+            states.append(model_filter.run(*observations.select(start, stop), states[-1])[1])
+        return cls(model, observations, starts, np.array(states))
 
     @cached_property
-    def smoother(self) -> Smoother:
-        """The filter and smoother of the sample."""
-        data = self.observations
-        return Smoother(self.model, data.levels, data.level_values, data.level_ranges)
+    def filter(self) -> Filter:
+        """The filter of the model."""
+        return Filter(self.model)
 
     @cached_property
     def next_law(self) -> Array:
-        """The law of the state in the period after the sample."""
-        return self.smoother.predict_next_law()
+        """The law of the state in the period after the sample, shape (modes, LAW_SIZE)."""
+        last = self.starts[-1]
+        return self.filter.run(*self.observations.select(last, last + 1), self.states[-1])[1][
+            ..., 0
+        ]
 
     @property
     def rows(self) -> Array:
@@ -63,131 +81,118 @@ class MarkovDynamics(VolatilityDynamics, Storable):
 
     @property
     def accepts_ranges(self) -> bool:
-        return self.observations.level_ranges is not None
+        return self.observations.measurements is not None
+
+    def map_chunks[T](self, function: Callable[[ChunkLaws], T], description: str) -> Iterator[T]:
+        """Yield `function` of each chunk of steps, in order. Several threads may call it."""
+        bounds = [*self.starts[:-1], len(self.observations.returns)]
+
+        def visit_chunk(index: int) -> T:
+            return function(ChunkLaws(self, slice(*bounds[index : index + 2]), self.states[index]))
+
+        return map_items(visit_chunk, range(len(bounds) - 1), description)
 
     def to_volatility(self, log_variances: Array) -> Array:
         """Convert log V in the model's units to volatility per unit of time."""
-        return np.exp((log_variances + self.log_variance_offset) / 2)
+        return np.exp((log_variances + self.observations.log_variance_offset) / 2)
 
     def estimate_history(self, level: float, smoothed: bool) -> Array:
         _, steps = self.observations.locate_rows()
-        return self.to_volatility(self.smoother.summarise_steps(steps, level, [smoothed])[0])
+        parts = self.map_chunks(lambda laws: laws.summarise(steps, level, smoothed), "Smoothing")
+        return np.hstack(list(parts))
 
     def forecast_volatility(self, horizon: int, level: float) -> Array:
-        model, laws = self.model, np.empty((horizon, *self.next_law.shape))
-        laws[0], fast_transition = self.next_law, model.fast_transition
-        for step in range(1, horizon):
-            laws[step] = fast_transition.T @ laws[step - 1] @ self.mean_transition
-        variance = np.tensordot(
-            laws, model.emission_law.compute_variance(np.exp(model.log_variances))
-        )
-        summary = summarise_laws(laws, model.log_variances, level)
+        mixtures = Mixtures.from_forecast(self.model, self.next_law[None], np.arange(horizon))
+        variance = ReturnLaws.from_mixtures(self.model, mixtures).compute_variance()
+        summary = mixtures.summarise(self.model, level)
         return self.to_volatility(np.vstack([summary, np.log(variance)]))
 
-    def compute_tail_risk(self, level: float, horizon: int) -> Array:
+    def compute_tail_risk(self, level: float, horizon: int, path_count: int = 0) -> Array:
+        data = self.observations
+        factors = np.resize(data.coming_factors, horizon)
         if horizon == 1:
-            table = _tabulate_cdf(self.model)
-            cdf, laws = np.tensordot(table, self.next_law), self.next_law[None].astype(np.float32)
-            quantile = _find_quantiles(laws, table.astype(np.float32), 1 - level)[0]
-            below = (
-                np.linspace(0, 1, len(RETURN_GRID)) ** 3 * (RETURN_GRID[0] - quantile) + quantile
-            )
-            tail = np.exp(np.interp(below, RETURN_GRID, np.log(np.maximum(cdf, MIN_PROBABILITY))))
-            tail_mean = quantile + np.trapezoid(tail, below) / (1 - level)
+            laws = ReturnLaws.from_mixtures(self.model, Mixtures.from_laws(self.next_law[None]))
+            quantile = laws.compute_quantile(1 - level)
+            values = factors * np.append(quantile, laws.compute_tail_mean(quantile, 1 - level))
         else:
-            sums = simulate_return_sums(self.model, self.next_law, horizon)
+            sums = simulate_return_sums(
+                self.model, self.next_law, factors, path_count or PATH_COUNT
+            )
             quantile = np.quantile(sums, 1 - level)
-            tail_mean = sums[sums <= quantile].mean()
-        observations = self.observations
-        returns = horizon * observations.centre + observations.scale * np.array(
-            [quantile, tail_mean]
-        )
-        return -observations.period_factor * returns
+            values = np.array([quantile, sums[sums <= quantile].mean()])
+        return -(data.centre * factors.sum() + data.scale * values)
+
+    def compute_daily_risk(self, level: float) -> Array | None:
+        horizon = len(self.observations.coming_factors)
+        if not 1 < horizon <= MAX_DAILY_HORIZON:
+            return None
+        return self.compute_tail_risk(level, horizon, DAILY_PATH_COUNT)
+
+    def continue_with(self, returns: Array, ranges: Array | None) -> tuple[FactorDynamics, Array]:
+        """Filter on, through what `Observations.continue_with` gives. Also return its factors."""
+        later, factors = self.observations.continue_with(returns, ranges)
+        return self.from_observations(self.model, later, self.states[-1]), factors
 
     def evaluate_forecasts(self, returns: Array, level: float, ranges: Array | None) -> Array:
-        model, observations = self.model, self.observations
-        unit = observations.scale * observations.period_factor
-        values, is_observed = returns / observations.period_factor, ~np.isnan(returns)
-        if observations.dropped_zero_count:
-            is_observed &= returns != 0
-        # As in the sample, the return after stale prices spans the whole wait.
-        spans = np.ones(len(values))
-        if observations.is_stale:
-            is_present = ~np.isnan(returns)
-            waits = np.cumsum(is_present & ~is_observed)
-            waits -= np.maximum.accumulate(waits * is_observed)
-            spans = 1.0 + np.append(0, waits[:-1])
-        standardised = (values / np.sqrt(spans) - observations.centre) / observations.scale
-        levels, level_values = observations.quantiser.quantise_returns(
-            np.where(is_observed, standardised, np.nan)
-        )
-        level_ranges = None
-        if ranges is not None:
-            levels, level_values, level_ranges = observations.quantiser.split_levels(
-                levels, level_values, ranges / unit
-            )
-        smoother = Smoother(model, levels, level_values, level_ranges, self.next_law)
+        (later, factors), data = self.continue_with(returns, ranges), self.observations
+        values = np.append(np.nan, (returns / factors - data.centre) / data.scale)
 
-        emission, variances = model.emission_law, np.exp(model.log_variances)
-        cdf, table = _tabulate_cdf(model).astype(np.float32), np.empty((3, len(values)))
+        def evaluate_chunk(chunk: ChunkLaws) -> Array:
+            laws = ReturnLaws.from_mixtures(self.model, Mixtures.from_laws(chunk.predicted))
+            density = laws.compute_density(values[chunk.steps])
+            return np.array([density, laws.compute_variance(), laws.compute_quantile(1 - level)])
 
-        def evaluate_chunk(chunk: slice) -> None:
-            laws = smoother.predict_laws(chunk)[:-1]
-            ordinary, jump = emission.compute_densities(standardised[chunk, None, None], variances)
-            table[0, chunk] = np.log(np.einsum("ijk,ijk->i", laws, ordinary + jump))
-            table[1, chunk] = np.tensordot(laws, emission.compute_variance(variances))
-            table[2, chunk] = _find_quantiles(laws, cdf, 1 - level)
-
-        list(map_chunks(evaluate_chunk, len(values), FORECAST_CHUNK_SIZE, "Forecasting"))
-        units = unit * np.sqrt(spans)
-        quantiles = table[2] + observations.centre / observations.scale
-        return np.array([table[0] - np.log(units), table[1] * units**2, -quantiles * units])
+        table = np.hstack(list(later.map_chunks(evaluate_chunk, "Forecasting")))[:, 1:]
+        units = data.scale * factors
+        losses = -(data.centre * factors + table[2] * units)
+        return np.array([np.log(table[0] / units), table[1] * units**2, losses])
 
 
-def _tabulate_cdf(model: MarkovModel) -> Array:
-    """Tabulate the distribution function, shape (len(RETURN_GRID), fast states, nodes)."""
-    return model.emission_law.compute_cdf(RETURN_GRID[:, None, None], np.exp(model.log_variances))
+@dataclass(frozen=True, eq=False)
+class ChunkLaws:
+    """The laws (n, modes, LAW_SIZE) at the `steps` of `dynamics`, which start from `state`."""
 
+    dynamics: FactorDynamics
+    steps: slice
+    state: Array
 
-def _find_quantiles(laws: Array, cdf: Array, probability: float) -> Array:
-    """Find the return's quantile under each of `laws`, by bisection and then a linear logit.
+    @cached_property
+    def _history(self) -> Array:
+        arrays = self.dynamics.observations.select(self.steps.start, self.steps.stop + OVERLAP)
+        return self.dynamics.filter.run(*arrays, self.state, True)[2]
 
-    `cdf` is what `_tabulate_cdf` gives. Both arrays are float32.
-    """
-    below, above = np.zeros(len(laws), np.int16), np.full(len(laws), len(cdf) - 1, np.int16)
-    while np.any(above - below > 1):
-        middle = (below + above) // 2
-        is_low = (average_table(laws, middle, cdf) < probability) | (middle == below)
-        below, above = np.where(is_low, middle, below), np.where(is_low, above, middle)
-    ends = np.array([average_table(laws, end, cdf) for end in (below, above)], dtype=float)
-    low, high = logit(np.clip(ends, MIN_PROBABILITY, 1 - MIN_PROBABILITY))
-    fraction = np.clip((logit(probability) - low) / (high - low + MIN_PROBABILITY), 0, 1)
-    return RETURN_GRID[below] + fraction * np.diff(RETURN_GRID)[below]
+    @cached_property
+    def _causal_laws(self) -> Array:
+        """The predicted and filtered laws, in which a bad price counts until its reversal."""
+        data, start, stop = self.dynamics.observations, self.steps.start, self.steps.stop
+        laws = self._history[: stop - start, :, [PREDICTED, FILTERED]]
+        for first, second in data.bad_steps - start:
+            if 0 <= first < len(laws):
+                returns, measurements = data.select(start + first, start + second + 1)
+                returns = np.append(data.returns[start + first], returns[1:])
+                state = self._history[first, :, PREDICTED, :, None]
+                history = self.dynamics.filter.run(returns, measurements, state, True)[2]
+                laws[first + 1 : second + 1, :, PREDICTED] = history[1:, :, PREDICTED]
+                laws[first:second, :, FILTERED] = history[:-1, :, FILTERED]
+        return laws
 
+    @property
+    def predicted(self) -> Array:
+        """The laws given the earlier returns."""
+        return self._causal_laws[:, :, PREDICTED]
 
-def simulate_return_sums(model: MarkovModel, law: Array, horizon: int) -> Array:
-    """Simulate PATH_COUNT sums of `horizon` standardised returns from the state's `law`."""
-    rng, node_count = np.random.default_rng(SIMULATION_SEED), len(model.shock_scales)
-    classes, spacing = np.linspace(-1, 1, SHOCK_CLASS_COUNT, retstep=True)
-    shocks = np.repeat(model.max_shock * classes[:, None], node_count, axis=1)
-    cumulative = model.build_transition(shocks).cumsum(axis=2)[..., :-1]
-    half_width = cumulative.shape[2] // 2
+    @cached_property
+    def smoothed(self) -> tuple[Array, Array]:
+        """The laws given all the returns, and the probabilities (n,) of a jump."""
+        laws, jumps = self.dynamics.filter.smooth(self._history)
+        count = self.steps.stop - self.steps.start
+        return laws[:count], jumps[:count]
 
-    def draw_states(law: Array, count: Any) -> Array:
-        return rng.choice(law.size, count, p=law.ravel() / law.sum())
-
-    fast, node = np.divmod(draw_states(law.astype(float), PATH_COUNT), node_count)
-    variances, sums = np.exp(model.log_variances), np.zeros(PATH_COUNT)
-    for _ in track_items(range(horizon), "Simulating returns"):
-        returns = model.emission_law.draw_returns(variances[fast, node], rng)
-        sums += returns
-        position = (model.compute_shocks(returns, node) / model.max_shock + 1) / spacing
-        rows = cumulative[np.rint(position).astype(int), node]
-        moves = np.count_nonzero(rows < rng.random((PATH_COUNT, 1)), axis=1) - half_width
-        node = np.clip(node + moves, 0, node_count - 1)
-        is_renewed = rng.random(PATH_COUNT) > model.fast_persistence
-        fast[is_renewed] = draw_states(model.fast_weights, is_renewed.sum())
-        is_redrawn = rng.random(PATH_COUNT) < model.redraw_probability
-        states = draw_states(model.redraw_law, is_redrawn.sum())
-        fast[is_redrawn], node[is_redrawn] = np.divmod(states, node_count)
-    return sums
+    def summarise(self, steps: Array, level: float, smoothed: bool) -> Array:
+        """Give the volatility and its limits at those ascending `steps` that are in the chunk."""
+        part = slice(*np.searchsorted(steps, [self.steps.start, self.steps.stop]))
+        if part.start == part.stop:
+            return np.empty((3, 0))
+        laws = self.smoothed[0] if smoothed else self._causal_laws[:, :, FILTERED]
+        mixtures = Mixtures.from_laws(laws[steps[part] - self.steps.start])
+        return self.dynamics.to_volatility(mixtures.summarise(self.dynamics.model, level))

@@ -15,13 +15,13 @@ from driftvol.volatility.state_space.observations import Observations
 from driftvol.volatility.state_space.result import StateSpaceResult
 
 # These import Numba, which `--help` and the other methods do not need.
-lazy from driftvol.volatility.state_space.pairs import combine_series
+lazy from driftvol.volatility.state_space.dependence.pairs import combine_series
 lazy from driftvol.volatility.state_space.series_result import SeriesResult
 
 
 @dataclass(frozen=True)
 class StateSpaceEstimator(Estimator[ReturnSeries, StateSpaceResult]):
-    """A hidden Markov model of log V with a free stationary density, for each series alone.
+    """A model of log V on three time scales with a free stationary law, for each series alone.
 
     Returns have a mean, skewed Student-t shocks, leverage and jumps, each shrunk away when the
     data lack it. docs/volatility-method.md describes the model.
@@ -65,7 +65,7 @@ class StateSpaceEstimator(Estimator[ReturnSeries, StateSpaceResult]):
         prepare = partial(Observations.from_series, dataset, high_low=self.extra_columns or None)
         columns = list(map_items(prepare, range(dataset.dimension), "Preparing each series"))
         series = tuple(
-            SeriesResult.from_observations(observations, dataset.dt)
+            SeriesResult.from_observations(observations)
             for observations in track_items(columns, "Fitting each series")
         )
         return combine_series(series, dataset, self.correlation)

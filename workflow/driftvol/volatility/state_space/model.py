@@ -1,225 +1,150 @@
-"""The hidden Markov model as a function of its parameters, and the tables of its derivatives."""
+"""The model of one series: its components, and the quantities that involve several of them."""
 
-import math
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
 from driftvol.numerics.arrays import Array
-from driftvol.volatility.state_space import parameters as index
-from driftvol.volatility.state_space.chain_kernels import (
-    average_transition,
-    reverse_transition,
+from driftvol.storage import Storable
+from driftvol.volatility.state_space.components.base import (
+    BREAK_MODE,
+    FACTOR_COUNT,
+    FIRST_REGIME,
+    JUMP_MODE,
+    Transition,
+    Values,
 )
-from driftvol.volatility.state_space.emission import EmissionLaw
-from driftvol.volatility.state_space.grid import Grid
-from driftvol.volatility.state_space.markov_model import MarkovModel
-from driftvol.volatility.state_space.ranges import RangeLaw
-from driftvol.volatility.state_space.score_kernel import ScoreTables, compute_source_terms
+from driftvol.volatility.state_space.components.breaks import Breaks
+from driftvol.volatility.state_space.components.factors import Factors
+from driftvol.volatility.state_space.components.jumps import JumpLaw
+from driftvol.volatility.state_space.components.link import Link
+from driftvol.volatility.state_space.components.measurement import Measurement
+from driftvol.volatility.state_space.components.regimes import Regimes
+from driftvol.volatility.state_space.components.shocks import Shocks
 
-# The three-point Gauss-Hermite rule, which stands for the Gaussian fast component.
-FAST_NODES, FAST_WEIGHTS = np.sqrt(3) * np.array([-1.0, 0.0, 1.0]), np.array([1, 4, 1]) / 6
-
-# All the following were chosen during development.
-MAX_LEVERAGE_SHOCK = 5.0  # shocks far above this many deviations are jumps, and have no leverage
-MAX_PERSISTENT_REDRAW_PROBABILITY = 0.9  # between its upper bound in a fit and one
-BAND_DEVIATIONS = 3.6  # the transition is cut off beyond so many deviations of a step
-MIN_TILT_VARIANCE = 0.25  # bounds the tilt where a step is much smaller than the grid spacing
-MIN_LOG_MASS = -30.0  # relative to the mode; keeps float32 products normal
-_DIFFERENCE_STEP = 1e-5
-_SHOCK_GRID = np.linspace(-8, 8, 81)
-_SHOCK_NODES, _SHOCK_WEIGHTS = np.polynomial.hermite_e.hermegauss(5)
-
-
-def _tabulate_kernel_variance() -> tuple[Array, Array]:
-    """Log variances, ascending, of kernels exp(-precision d^2) on the integers; log precisions."""
-    log_precisions = np.linspace(np.log(20), np.log(1e-3), 1000)
-    squares = np.arange(1, 150) ** 2
-    kernels = np.exp(-np.outer(np.exp(log_precisions), squares))
-    return np.log(kernels @ squares / (0.5 + kernels.sum(axis=1))), log_precisions
-
-
-_KERNEL_VARIANCES = _tabulate_kernel_variance()
-
-
-def _compute_step_constants(leverage: float, log_step_variance: float) -> Array:
-    """The kernel's precision, the tilt per unit of shock, and the power of the target's mass.
-
-    With that power, the stationary law of the chain is close to the mass.
-    """
-    variance = math.exp(log_step_variance) / (1 + leverage**2)
-    precision = math.exp(np.interp(math.log(variance), *_KERNEL_VARIANCES))
-    tilt = leverage / math.sqrt(math.hypot(variance, MIN_TILT_VARIANCE))
-    return np.array([precision, tilt, (1 + tilt**2 * variance) / 2])
+_SHOCK_POSITIONS = np.linspace(-6, 6, 81)[:, None]  # a trapezoid rule in asinh(shock)
+# Of asinh(shock). Linear interpolation then has a relative error of about 1e-3 in the 0.1% tails.
+_TABLE_POSITIONS = np.linspace(-12, 12, 2401)
 
 
 @dataclass(frozen=True, eq=False)
-class Model:
-    """log V is a slow Markov chain on the nodes of `grid`, plus an optional fast component.
+class Model(Storable):
+    """log V is the `link` of a sum u: the `factors`, plus the level of the regime.
 
-    The slow chain takes a Gaussian step, tilted by the shock and weighted by the mass of its
-    target, or with a small probability is drawn anew. Returns and V are in standardised units.
-
-    Attributes
-    ----------
-    grid : Grid
-        It has k nodes.
-    parameters : ndarray, shape (PARAMETER_COUNT,)
-    rounding_variance : float
-    range_law : RangeLaw, optional
-        Without it, high-low ranges are ignored.
+    Returns and V are in standardised units. `rounding_variance` is what rounded prices add to V.
     """
 
-    grid: Grid
-    parameters: Array
+    shocks: Shocks
+    factors: Factors
+    link: Link
+    jumps: JumpLaw
+    breaks: Breaks
+    regimes: Regimes
+    measurement: Measurement | None
     rounding_variance: float
-    range_law: RangeLaw | None = None
 
-    def move_parameters(self, step: Array) -> Model:
-        """Return the model whose parameters are larger by `step`."""
-        return replace(self, parameters=self.parameters + step)
+    @classmethod
+    def from_parameters(cls, values: Values, rounding_variance: float = 0.0) -> Self:
+        """Build the model. Regimes and a measurement are present if `values` has their names.
+
+        It has no breaks, so that the parameters and the law account for every level in a sample.
+        """
+        return cls(
+            Shocks.from_parameters(values),
+            Factors.from_parameters(values),
+            Link.from_parameters(values),
+            JumpLaw.from_parameters(values),
+            Breaks(fall_probability=0.0, rise_probability=0.0),
+            Regimes.from_parameters(values),
+            Measurement.from_parameters(values),
+            rounding_variance,
+        )
 
     @property
-    def is_persistent(self) -> bool:
-        """False if V is drawn anew for each return."""
-        return bool(self.redraw_probability < MAX_PERSISTENT_REDRAW_PROBABILITY)
+    def mode_count(self) -> int:
+        """The number of modes."""
+        return FIRST_REGIME + len(self.regimes.levels)
+
+    def iter_transitions(self) -> Iterator[Transition]:
+        """Yield every move between modes."""
+        yield from self.jumps.iter_transitions(self.mode_count)
+        yield from self.breaks.iter_transitions(self.mode_count)
+        exits = {JUMP_MODE: self.jumps.exit_probability, BREAK_MODE: self.breaks.exit_probability}
+        for source in range(self.mode_count):
+            redraw = exits.get(source, self.regimes.redraw_probability)
+            targets = dict(enumerate(redraw * self.regimes.weights, FIRST_REGIME))
+            targets[source] = targets.get(source, 0) + 1 - redraw
+            for target, probability in targets.items():
+                isolated = probability * (1 - self.jumps.persistent_fraction)
+                yield Transition(source, target, (probability, isolated))
+
+    def compute_shock_density(self, shocks: Array) -> Array:
+        """Compute the density of return / sqrt(V) - mean, with jumps and contamination."""
+        jumps, kernel = self.jumps, self.jumps.compute_kernel(shocks)
+        weight = 1 - jumps.probability - jumps.contamination_probability
+        outliers = (jumps.peaks[0] * kernel + jumps.peaks[1]) * kernel
+        return weight * self.shocks.compute_density(shocks) + outliers
+
+    def compute_shock_cdf(self, shocks: Array) -> Array:
+        """Compute the distribution function of a shock, with jumps and without contamination."""
+        ordinary = self.shocks.compute_cdf(shocks)
+        return ordinary + self.jumps.probability * (self.jumps.compute_cdf(shocks) - ordinary)
 
     @cached_property
-    def nodes(self) -> Array:
-        """The values of the slow component, shape (k,)."""
-        return self.grid.warp_nodes(self.parameters[index.WARP])
-
-    def differentiate_nodes(self) -> Array:
-        """Compute the derivative of `nodes` by the warp."""
-        moved = self.grid.warp_nodes(self.parameters[index.WARP] + _DIFFERENCE_STEP)
-        return (moved - self.nodes) / _DIFFERENCE_STEP
+    def shock_table(self) -> tuple[Array, Array]:
+        """Values of asinh(shock), and `compute_shock_cdf` at them for a model with one lane."""
+        return _TABLE_POSITIONS, self.compute_shock_cdf(np.sinh(_TABLE_POSITIONS))
 
     @property
-    def emission_law(self) -> EmissionLaw:
-        """The law of a return given V."""
-        return EmissionLaw.from_parameters(self.parameters, self.rounding_variance)
+    def shock_variance(self) -> Array:
+        """The variance under `compute_shock_cdf`."""
+        return 1 + self.jumps.probability * (self.jumps.deviation**2 - 1)
 
-    @property
-    def fast_weights(self) -> Array:
-        """The stationary law of the fast component, which has one state if it is absent."""
-        return FAST_WEIGHTS if self.parameters[index.FAST_VARIANCE] else np.ones(1)
-
-    @property
-    def log_variances(self) -> Array:
-        """log V in each state, shape (fast states, k)."""
-        variance = self.parameters[index.FAST_VARIANCE]
-        offsets = FAST_NODES * math.sqrt(variance) if variance else np.zeros(1)
-        return np.add.outer(offsets, self.nodes)
-
-    @property
-    def redraw_probability(self) -> float:
-        """The probability that the next state is an independent draw."""
-        return math.exp(self.parameters[index.LOG_REDRAW_PROBABILITY])
+    def bound_shocks(self, shocks: Array) -> Array:
+        """Map `shocks` to what moves the factors by leverage. A large jump has no leverage."""
+        return shocks * self.jumps.compute_kernel(shocks)
 
     @cached_property
-    def log_mass(self) -> Array:
-        """Of the law from which the slow chain starts and is redrawn, shape (k,)."""
-        logits = self.grid.features @ self.parameters[index.DENSITY]
-        logits = np.maximum(logits - logits.max(), MIN_LOG_MASS)
-        return logits - math.log(np.exp(logits).sum())
+    def bounded_moments(self) -> tuple[Array, Array]:
+        """The mean and the standard deviation of a bounded shock."""
+        shocks = np.sinh(_SHOCK_POSITIONS)
+        weights = self.compute_shock_density(shocks) * np.cosh(_SHOCK_POSITIONS)
+        bounded = self.bound_shocks(shocks)
+        mean, square = (np.sum(weights * bounded**power, 0) / weights.sum(0) for power in (1, 2))
+        return mean, np.sqrt(square - mean**2)
 
     @cached_property
-    def _step_constants(self) -> Array:
-        return _compute_step_constants(*self.parameters[[index.LEVERAGE, index.LOG_STEP_VARIANCE]])
+    def stationary_moments(self) -> tuple[Array, Array]:
+        """The factors' mean (factors, lanes) and covariance (factors, factors, lanes).
+
+        They include jumps at their mean size, and no breaks.
+        """
+        factors, jumps, identity = self.factors, self.jumps, np.eye(FACTOR_COUNT)[..., None]
+        (fraction, size), decays = jumps.large_moments, factors.decays
+        rate = jumps.probability * fraction * jumps.persistent_fraction
+        effect = size * np.array(jumps.response)[:, None]
+        variances = factors.noise_variances + rate * np.array(jumps.variance)[:, None]
+        innovations = factors.loadings[:, None] * factors.loadings + identity * variances
+        innovations += rate * (1 - rate) * effect[:, None] * effect
+        return rate * effect / (1 - decays), innovations / (1 - decays[:, None] * decays)
 
     @cached_property
-    def markov_model(self) -> MarkovModel:
-        """The model that the parameters give."""
-        precision, tilt, power = self._step_constants
-        deviation = math.exp(self.parameters[index.LOG_STEP_VARIANCE] / 2)
-        return MarkovModel(
-            log_variances=self.log_variances,
-            emission_law=self.emission_law,
-            range_law=self.range_law,
-            redraw_probability=self.redraw_probability,
-            redraw_law=np.outer(self.fast_weights, np.exp(self.log_mass)),
-            fast_persistence=self.parameters[index.FAST_PERSISTENCE],
-            fast_weights=self.fast_weights,
-            step_tilt=tilt,
-            step_precision=precision,
-            half_width=min(int(BAND_DEVIATIONS * deviation + 1.5), len(self.nodes) - 1),
-            target_weights=np.exp(power * self.log_mass),
-            # From the grid before its warp, so that no parameter affects them.
-            shock_scales=np.sqrt(np.exp(self.grid.nodes) + self.rounding_variance),
-            max_shock=MAX_LEVERAGE_SHOCK,
-        )
+    def scale(self) -> Array:
+        """The stationary standard deviation of u."""
+        return np.sqrt(self.stationary_moments[1].sum(axis=(0, 1)) + self.regimes.variance)
 
-    def compute_shock_moments(self) -> Array:
-        """Compute the mean and the deviation of the bounded shock at each node, shape (2, k)."""
-        mean, variance = self.parameters[index.MEAN], np.exp(self.nodes)
-        returns = mean + np.outer(_SHOCK_GRID, np.sqrt(variance + self.rounding_variance))
-        weights, _ = self.emission_law.compute_densities(returns, variance)
-        shocks = self.markov_model.compute_shocks(returns)
-        centre = np.average(shocks, 0, weights)
-        return np.array([centre, np.sqrt(np.average((shocks - centre) ** 2, 0, weights))])
+    def to_log_variance(self, sums: Array) -> Array:
+        """Apply the link of the first lane to the values `sums` of u."""
+        link, scale = self.link, self.scale[0]
+        deviations = np.interp(sums, scale * link.positions, scale * link.deviations[:, 0])
+        return link.level[0] + sums + deviations
 
-    def build_mean_transition(self, shock_moments: Array) -> Array:
-        """Build the matrix (k, k) of the slow chain with redraws, averaged over normal shocks."""
-        banded = self.markov_model.build_transition(
-            shock_moments[0] + np.outer(_SHOCK_NODES, shock_moments[1])
-        )
-        matrix = average_transition(banded, _SHOCK_WEIGHTS / _SHOCK_WEIGHTS.sum())
-        return matrix + self.redraw_probability * (np.exp(self.log_mass) - matrix)
-
-    def build_score_tables(
-        self, level_values: Array, level_ranges: Array | None = None
-    ) -> ScoreTables:
-        """Tabulate the model and its derivatives for each level."""
-        emission, emission_terms = self.emission_law.differentiate_log_density(
-            level_values[:, None, None], np.exp(self.log_variances)
-        )
-        if self.range_law is not None and level_ranges is not None:
-            variances = np.exp(self.log_variances)
-            likelihood, slope = self.range_law.compute_likelihood(
-                level_values, level_ranges, variances
-            )
-            emission *= likelihood
-            emission_terms[..., index.FAST_VARIANCE] += slope
-        by_warp = self.differentiate_nodes()
-        emission_terms[..., index.WARP] = emission_terms[..., index.FAST_VARIANCE] * by_warp
-        fast_variance = self.parameters[index.FAST_VARIANCE]
-        emission_terms[..., index.FAST_VARIANCE] *= (
-            FAST_NODES[:, None] / (2 * math.sqrt(fast_variance)) if fast_variance else 0
-        )
-        emission[0], emission_terms[0] = 1, 0
-
-        node_count, mass = len(self.nodes), np.exp(self.log_mass)
-        features = (
-            self.grid.features
-            * (self.log_mass > self.log_mass.max() + MIN_LOG_MASS + 1e-9)[:, None]
-        )
-        features = features - mass @ features
-        target = np.arange(node_count) - node_count // 2
-        target_terms = np.zeros((node_count, 3, index.LANE_COUNT), np.float32)
-        target_terms[:, 0, index.DENSITY] = self._step_constants[2] * features
-        lanes = [index.LEVERAGE, index.LOG_STEP_VARIANCE]
-        for lane, change in zip(lanes, _DIFFERENCE_STEP * np.eye(2), strict=True):
-            changed = _compute_step_constants(*self.parameters[lanes] + change)
-            precision, tilt, power = (changed - self._step_constants) / _DIFFERENCE_STEP
-            target_terms[:, 0, lane] = power * self.log_mass - precision * target**2
-            target_terms[:, 1, lane] = tilt * target
-            target_terms[:, 2, lane] = 2 * precision * target
-        shocks = self.markov_model.compute_shocks(level_values[:, None])
-        transition = self.markov_model.build_transition(shocks)
-
-        stationary = np.zeros((node_count, index.LANE_COUNT), np.float32)
-        stationary[:, index.VALUE], stationary[:, index.DENSITY] = mass, mass[:, None] * features
-        redraw = np.zeros(index.LANE_COUNT, np.float32)
-        redraw[[index.VALUE, index.LOG_REDRAW_PROBABILITY]] = self.redraw_probability
-        return ScoreTables(
-            emission.astype(np.float32),
-            emission_terms,
-            reverse_transition(transition),
-            compute_source_terms(transition, shocks.astype(np.float32), target_terms),
-            target_terms,
-            stationary,
-            redraw,
-            self.fast_weights.astype(np.float32),
-            np.float32(self.parameters[index.FAST_PERSISTENCE]),
-        )
+    def compute_autocorrelation(self, lags: Array) -> Array:
+        """Compute the autocorrelation of u at `lags` (m,), shape (m, lanes)."""
+        lags, covariances = lags[:, None], self.stationary_moments[1].sum(axis=1)
+        total = np.sum(covariances * self.factors.decays ** lags[..., None], axis=1)
+        total += self.regimes.variance * (1 - self.regimes.redraw_probability) ** lags
+        return total / self.scale**2

@@ -1,79 +1,72 @@
-"""Returns of one series, standardised and quantised so that the kernels work from tables."""
+"""The returns of one series as the filter takes them: standardised, and on their own time line."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from driftvol.datasets.return_series import ReturnSeries, require_enough_returns
-from driftvol.errors import InputError
+from driftvol.errors import InputError, format_option
 from driftvol.numerics.arrays import Array
 from driftvol.storage import Storable
 from driftvol.volatility.squared_returns import validate_returns
-from driftvol.volatility.state_space.quantiser import Quantiser
-from driftvol.volatility.state_space.ranges import read_ranges
-from driftvol.volatility.zeros import ImputedReturns, impute_zeros, merge_stale_returns
+from driftvol.volatility.state_space.bad_prices import (
+    NORMAL_MEDIAN_MAGNITUDE,
+    WINDOW_LENGTH,
+    find_bad_prices,
+)
+from driftvol.volatility.zeros import count_stale_spans, impute_zeros, merge_stale_returns
 
-NORMAL_MEDIAN_MAGNITUDE = 0.6745  # the median of |N(0, 1)|
-
-# All the following were chosen during development.
-MAX_GAP_STEPS = 50  # a longer gap advances the chain by this many steps
+MAX_GAP_STEPS = 2500  # ten years of days, after which the factors have forgotten their state
 MAX_MEDIAN_SAMPLE_SIZE = 1 << 18
+MAX_UNCENTRED_MEDIAN = 0.5  # in deviations; only the excess is taken off the returns
 SCALE_LIMITS = 1e-140, 1e140  # of the volatility, so that V and its moments are finite
-
-
-def impute_column(series: ReturnSeries, column: int) -> tuple[Array, ImputedReturns]:
-    """Return the rows at which one series is present, and its returns there without zeros.
-
-    Call it through `series.compute_once`.
-    """
-    values = series.values[:, column]
-    rows = np.flatnonzero(~np.isnan(values))
-    require_enough_returns(len(rows), f"increments in series {series.names[column]}")
-    values = values if len(rows) == len(values) else values[rows]
-    validate_returns(values, series.names[column])
-    # Every series gets the same dither, so that its fit does not depend on its column.
-    return rows, impute_zeros(values, 0)
+MIN_ROUNDING_VARIANCE = 1e-14  # keeps the density of a run of zero returns finite
 
 
 @dataclass(frozen=True, eq=False)
 class Observations(Storable):
-    """One series on its own time line, which has a step for each return and each missing one.
+    """One series, with a step for each return and for each period without one.
 
     Attributes
     ----------
-    quantiser : Quantiser
-    levels, level_values : ndarray
-        As `quantise_returns` gives them, for (return - centre) / scale at each step.
-    level_ranges : ndarray or None
-        As `split_levels` gives them, if the series has high-low ranges.
+    returns : ndarray, shape (steps,)
+        (return / its seasonal factor - centre) / scale, or NaN.
+    measurements : ndarray, shape (steps,), or None
+        The log of a further observation of V in those units, or NaN.
+    bad_steps : ndarray of int, shape (m, 2)
+        Of the two returns around each bad price.
     centre, scale : float
     rounding_variance : float
         What rounded prices add to the variance of a standardised return.
     row_steps : ndarray of int32, shape (rows,), or None
         The step of each row of the dataset, or -1 where the series has no return. None if step
         and row are the same.
-    period_factor : float
-        The root mean square of the seasonal factors: a raw return over one of the dataset.
+    coming_factors : ndarray
+        The seasonal factors of the periods after the sample, which repeat: one day of intraday
+        bars, or else one period.
     zero_count, dropped_zero_count : int
         All zero returns, and those that rounding does not explain.
     is_stale : bool
-        Whether the return after dropped zeros carries their variance.
+        Whether the return after dropped zeros carries their variance. If not, markets were closed.
+    period : float
+        The mean time from one step to the next.
     """
 
-    quantiser: Quantiser
-    levels: Array
-    level_values: Array
-    level_ranges: Array | None
+    returns: Array
+    measurements: Array | None
+    bad_steps: Array
     centre: float
     scale: float
     rounding_variance: float
     row_steps: Array | None
-    period_factor: float
+    coming_factors: Array
     zero_count: int
     dropped_zero_count: int
     is_stale: bool
+    period: float
 
     @classmethod
     def from_series(
@@ -83,72 +76,142 @@ class Observations(Storable):
 
         `high_low` names the extra columns with each period's highest and lowest price.
         """
-        rows, imputed = series.compute_once(impute_column, column)
-        is_fresh = ~np.isnan(imputed.values)
+        rows, name = np.flatnonzero(~np.isnan(series.values[:, column])), series.names[column]
+        require_enough_returns(len(rows), f"increments in series {name}")
+        validate_returns(values := series.values[rows, column], name)
+        # Every series gets the same dither, so that its fit does not depend on its column.
+        imputed, period = impute_zeros(values, 0), series.dt
+        values, is_fresh = imputed.values, ~np.isnan(imputed.values)
         require_enough_returns(int(is_fresh.sum()), "returns that are not zero")
-        values = imputed.values.copy()
+        factors = series.get_factors(column)[rows]
         if imputed.is_stale:
             values[is_fresh] = merge_stale_returns(np.nan_to_num(values), is_fresh)
+            factors = factors * np.sqrt(count_stale_spans(is_fresh, ~is_fresh))
         elif not is_fresh.all():
-            rows, values = rows[is_fresh], values[is_fresh]
-        sample = values[~np.isnan(values)][:: 1 + len(values) // MAX_MEDIAN_SAMPLE_SIZE]
-        centre = float(np.median(sample))
-        deviations = np.abs(sample - centre)
-        scale = float(np.median(deviations[deviations > 0])) / NORMAL_MEDIAN_MAGNITUDE
-        if not SCALE_LIMITS[0] < scale / series.dt**0.5 < SCALE_LIMITS[1]:
+            rows, values, factors = rows[is_fresh], values[is_fresh], factors[is_fresh]
+            period /= is_fresh.mean() if series.is_annualised else 1
+        present = np.flatnonzero(~np.isnan(values))
+        centre, scale = _find_centre_and_scale(values[present])
+        if not SCALE_LIMITS[0] < scale / period**0.5 < SCALE_LIMITS[1]:
             raise InputError("the squared increments overflow or underflow: rescale them")
-        values -= centre
-        values /= scale
-        quantiser = Quantiser()
-        levels, level_values = quantiser.quantise_returns(values)
+        values = (values - centre) / scale
+        bad = present[find_bad_prices(values[present], factors[present])[:, None] + [0, 1]]
 
-        factors = (
-            np.ones(1) if series.seasonal_factors is None else series.seasonal_factors[rows, column]
-        )
-        level_ranges = None
-        if high_low is not None:
-            ranges = read_ranges(series, high_low, column)[rows] / (scale * factors)
-            require_enough_returns(int(np.sum(ranges[levels > 0] > 0)), "high-low ranges")
-            levels, level_values, level_ranges = quantiser.split_levels(
-                levels, level_values, ranges
-            )
-
-        row_steps = None
-        gaps = np.zeros(1, int) if series.gaps is None else series.gaps[rows, column]
-        if gaps.any() or len(rows) < len(series):
-            steps = np.arange(len(rows)) + np.cumsum(np.minimum(gaps, MAX_GAP_STEPS))
+        gaps = 0 if series.gaps is None else np.minimum(series.gaps[rows, column], MAX_GAP_STEPS)
+        steps, row_steps = np.arange(len(rows)) + np.cumsum(gaps), None
+        if not len(series) == len(rows) == steps[-1] + 1:
             row_steps = np.full(len(series), -1, np.int32)
             row_steps[rows] = steps
-            time_line = np.zeros(steps[-1] + 1, np.int16)
-            time_line[steps], levels = levels, time_line
+
+        def place_on_time_line(array: Array) -> Array:
+            time_line = np.full(steps[-1] + 1, np.nan)
+            time_line[steps] = array
+            return time_line
+
+        measurements = None
+        if high_low is not None:
+            ranges = _read_ranges(series, high_low, column)[rows] / series.get_factors(column)[rows]
+            measurements = place_on_time_line(_to_log_squares(ranges / scale))
+            require_enough_returns(int(np.isfinite(measurements).sum()), "high-low ranges")
+        rounding_variance = float(np.mean(imputed.added_variance)) / scale**2
         return cls(
-            quantiser=quantiser,
-            levels=levels,
-            level_values=level_values,
-            level_ranges=level_ranges,
+            returns=place_on_time_line(values),
+            measurements=measurements,
+            bad_steps=steps[bad],
             centre=centre,
             scale=scale,
-            rounding_variance=float(np.mean(imputed.added_variance)) / scale**2,
+            rounding_variance=max(rounding_variance, MIN_ROUNDING_VARIANCE),
             row_steps=row_steps,
-            period_factor=float(np.mean(factors**2)) ** 0.5,
+            coming_factors=series.coming_factors[column] if series.coming_factors else np.ones(1),
             zero_count=imputed.zero_count,
             dropped_zero_count=int(np.count_nonzero(~is_fresh)),
             is_stale=imputed.is_stale,
+            period=period,
         )
 
-    @property
-    def squared_level_values(self) -> Array:
-        """The mean square of the returns of each level, which is positive at zero too."""
-        widths = np.diff(self.quantiser.compute_level_edges(self.level_values), axis=0)[0]
-        return self.level_values**2 + widths**2 / 12
+    @cached_property
+    def clean_returns(self) -> Array:
+        """`returns`, with NaN around bad prices."""
+        returns = self.returns.copy()
+        returns[self.bad_steps] = np.nan
+        return returns
 
     @property
-    def return_count(self) -> int:
-        """The number of steps with a return."""
-        return int(np.count_nonzero(self.levels))
+    def log_variance_offset(self) -> float:
+        """log V per unit of time, less log V in standardised units."""
+        return float(2 * np.log(self.scale) - np.log(self.period))
+
+    def select(self, start: int, stop: int) -> tuple[Array, Array | None]:
+        """Select `clean_returns` and the measurements from the step `start` to before `stop`."""
+        measurements = None if self.measurements is None else self.measurements[start:stop]
+        return self.clean_returns[start:stop], measurements
 
     def locate_rows(self) -> tuple[Array, Array]:
         """Return the rows of the dataset at which the series is present, and their steps."""
         steps = self.row_steps
-        rows = np.arange(len(self.levels)) if steps is None else np.flatnonzero(steps >= 0)
+        rows = np.arange(len(self.returns)) if steps is None else np.flatnonzero(steps >= 0)
         return rows, rows if steps is None else steps[rows]
+
+    def continue_with(self, returns: Array, ranges: Array | None) -> tuple[Self, Array]:
+        """Standardise the raw `returns` (m,) and `ranges` of the periods after the sample.
+
+        Returns
+        -------
+        observations : Observations
+            Of m + 1 steps. The first is the sample's last, which may prove to be a bad price.
+        factors : ndarray, shape (m,)
+            What each of `returns` was divided by.
+        """
+        seasonal = factors = np.resize(self.coming_factors, len(returns))
+        is_dropped = (returns == 0) & bool(self.dropped_zero_count)
+        if self.is_stale:
+            factors = seasonal * np.sqrt(
+                count_stale_spans(~np.isnan(returns) & ~is_dropped, is_dropped)
+            )
+        values = np.where(is_dropped, np.nan, returns / factors - self.centre) / self.scale
+        earlier = self.returns[-MAX_GAP_STEPS:]
+        joined = np.append(earlier, values)
+        present = np.flatnonzero(~np.isnan(joined))
+        present = present[max(np.searchsorted(present, len(earlier)) - WINDOW_LENGTH - 1, 0) :]
+        all_factors = np.append(np.full(len(earlier), self.coming_factors[-1]), factors)
+        bad = present[find_bad_prices(joined[present], all_factors[present])[:, None] + [0, 1]]
+        bad = bad[bad[:, 1] >= len(earlier)] - len(earlier) + 1
+        measurements = None
+        if self.measurements is not None:
+            ranges = np.full(len(returns), np.nan) if ranges is None else ranges
+            later = _to_log_squares(ranges / (seasonal * self.scale))
+            measurements = np.append(self.measurements[-1], later)
+        values = np.append(self.clean_returns[-1], values)
+        fields = {"returns": values, "measurements": measurements, "bad_steps": np.maximum(bad, 0)}
+        return replace(self, **fields, row_steps=None), factors
+
+
+def _find_centre_and_scale(values: Array) -> tuple[float, float]:
+    """Return a centre, which is zero unless the trend is strong, and a robust deviation."""
+    sample = values[:: 1 + len(values) // MAX_MEDIAN_SAMPLE_SIZE]
+    median = np.quantile(sample, [0.25, 0.75]).mean()
+    deviations = np.abs(sample - median)
+    scale = float(np.median(deviations[deviations > 0])) / NORMAL_MEDIAN_MAGNITUDE
+    limit = MAX_UNCENTRED_MEDIAN * scale
+    return float(median - np.clip(median, -limit, limit)), scale
+
+
+def _read_ranges(series: ReturnSeries, names: Sequence[str], column: int) -> Array:
+    """Compute log(high / low) of one series from its extra columns `names`, shape (n,)."""
+    if not all(name in series.extra_columns for name in names):
+        raise InputError(
+            f"{format_option('high_low')} needs a table with the columns {list(names)}"
+        )
+    high, low = (series.extra_columns[name][:, column] for name in names)
+    if (is_invalid := (low <= 0) | (high < low)).any():
+        row = is_invalid.argmax()
+        raise InputError(
+            f"{names[0]} >= {names[1]} > 0 must hold, but return {row + 1} of series "
+            f"{series.names[column]} has {high[row]:g} and {low[row]:g}"
+        )
+    return np.log(high / low)
+
+
+def _to_log_squares(ranges: Array) -> Array:
+    """Compute the logs of the squared `ranges`, with NaN for a range of zero."""
+    return 2 * np.log(np.where(ranges > 0, ranges, np.nan))

@@ -11,13 +11,13 @@ from driftvol.errors import InputError
 from driftvol.numerics.arrays import Array
 from driftvol.storage import define_transient
 from driftvol.volatility.diagnostics import SeriesDiagnostics
+from driftvol.volatility.dynamics import VolatilityDynamics
 from driftvol.volatility.law import GridLaw, LawErrors
 from driftvol.volatility.long_run import compute_student_critical_value
 from driftvol.volatility.result import DensityResult
 lazy from driftvol.volatility.state_space import diagnostics
 
 if TYPE_CHECKING:
-    from driftvol.volatility.state_space.dynamics import MarkovDynamics
     from driftvol.volatility.state_space.series_result import SeriesResult
 
 
@@ -29,7 +29,7 @@ class StateSpaceResult(DensityResult):
     ----------
     marginals : tuple of d GridLaw
     errors : tuple of d LawErrors
-    dynamics : tuple of d MarkovDynamics
+    dynamics : tuple of d VolatilityDynamics
     joint : tuple of GridLaw and ndarray, or None
         For exactly two series: their joint law, and the error variance of the log of its mass that
         is due to the dependence.
@@ -42,7 +42,7 @@ class StateSpaceResult(DensityResult):
 
     marginals: tuple[GridLaw, ...]
     errors: tuple[LawErrors, ...]
-    dynamics: tuple[MarkovDynamics, ...]
+    dynamics: tuple[VolatilityDynamics, ...]
     joint: tuple[GridLaw, Array] | None
     correlations: Array
     converged: bool
@@ -76,6 +76,13 @@ class StateSpaceResult(DensityResult):
     def compute_mass_errors(self, series: int, level: float) -> Array:
         return self.errors[series].scale_components(level)
 
+    def compute_cdf_limits(self, series: int, level: float) -> tuple[Array, Array]:
+        if not self.errors[series].is_linear_in_quantiles:
+            return super().compute_cdf_limits(series, level)
+        return self.marginals[series].invert_quantile_limits(
+            self.compute_mass_errors(series, level)
+        )
+
     def band(self, points: Array, level: float = 0.95, series: int | None = None) -> Array:
         law = self.law if series is None else self.marginals[series]
         if self.joint is None or series is not None:
@@ -94,10 +101,10 @@ class StateSpaceResult(DensityResult):
         self, dataset: ReturnSeries, correlation: float | None, log: PreprocessingLog
     ) -> tuple[int, float]:
         is_used = np.zeros(len(dataset), dtype=bool)
-        for name, dynamics in zip(dataset.names, self.dynamics, strict=True):
-            observations = dynamics.observations
+        for name, result in zip(dataset.names, self.series, strict=True):
+            observations = result.dynamics.observations
             rows, steps = observations.locate_rows()
-            is_used[rows] |= observations.levels[steps] > 0
+            is_used[rows] |= ~np.isnan(observations.returns[steps])
             log.count_excluded(
                 "zero returns from times without trading", observations.dropped_zero_count
             )
@@ -113,5 +120,6 @@ class StateSpaceResult(DensityResult):
     def diagnose_series(
         self, dataset: ReturnSeries, correlation: float | None, series: int
     ) -> SeriesDiagnostics:
-        factors = 1 if dataset.seasonal_factors is None else dataset.seasonal_factors[:, series]
-        return diagnostics.diagnose_series(self.series[series], dataset.values[:, series] * factors)
+        factors = dataset.get_factors(series)
+        returns = dataset.values[:, series] * factors
+        return diagnostics.diagnose_series(self.series[series], returns, dataset.dt * factors**2)

@@ -6,48 +6,46 @@ from typing import Self
 import numpy as np
 
 from driftvol.numerics.arrays import Array
-from driftvol.numerics.grids import convolve_normal
+from driftvol.numerics.grids import build_cubic_interpolator, convolve_normal
 from driftvol.volatility.law import GridLaw
-from driftvol.volatility.state_space import parameters as index
-from driftvol.volatility.state_space.chain_kernels import scale_to_marginals
-from driftvol.volatility.state_space.dependence import Copula, PairLikelihood, exponentiate_logits
+from driftvol.volatility.state_space.dependence.copula import (
+    Copula,
+    PairLikelihood,
+    exponentiate_logits,
+)
+from driftvol.volatility.state_space.dependence.messages import build_stationary_mixture
+from driftvol.volatility.state_space.dependence.scaling import scale_to_marginals
 from driftvol.volatility.state_space.series_result import SeriesResult
 
 # All chosen during development.
 FAST_LAG_COUNT = 15
 MAX_FAST_SAMPLE_SIZE = 1 << 20
 MAX_SQUARE = 50.0  # of a standardised return in the estimate of the fast correlation
-FAST_PRIOR_VARIANCE = 0.2  # of that correlation, around half that of the slow components
+FAST_PRIOR_VARIANCE = 0.2  # of that correlation, around half that of the slow parts
 APPROXIMATION_ERROR = 0.025  # of a correlation, from taking the pair for a Markov chain
 MAX_FISHER_RADIUS = 6.0
 MIN_MASS = 1e-14
+SUM_NODE_COUNT, FAST_PADDING = 128, 3.0  # of the table in u; in deviations of the fast factor
 
 type Pair = tuple[SeriesResult, SeriesResult]
 
 
 def estimate_fast_correlation(pair: Pair, slow_correlation: float) -> tuple[float, float]:
-    """Estimate the correlation of the two fast components, and its error variance.
+    """Estimate the correlation of the two fast factors, and its error variance.
 
-    The covariances of log1p(square) at positive lags are regressed on the two components' decays.
+    The covariances of log1p(square) at positive lags are regressed on the fast and middle decays.
     """
-    if not all(series.model.parameters[index.FAST_VARIANCE] for series in pair):
-        return 0.0, 0.0
     scores = []
-    for observations in (series.observations for series in pair):
-        levels = observations.levels
-        if observations.row_steps is not None:
-            levels = np.where(observations.row_steps < 0, 0, levels[observations.row_steps])
-        levels = levels[:MAX_FAST_SAMPLE_SIZE]
-        values = np.log1p(np.minimum(observations.level_values**2, MAX_SQUARE))[levels]
-        values = (values - values.sum() / max(np.count_nonzero(levels), 1)) * (levels > 0)
+    for data in (series.dynamics.observations for series in pair):
+        returns, steps = data.clean_returns, data.row_steps
+        returns = returns if steps is None else np.where(steps < 0, np.nan, returns[steps])
+        values = np.log1p(np.minimum(returns[:MAX_FAST_SAMPLE_SIZE] ** 2, MAX_SQUARE))
+        values = np.nan_to_num(values - np.nansum(values) / max(np.isfinite(values).sum(), 1))
         scores.append(values / (np.linalg.norm(values) + MIN_MASS))
     matrix, lags = np.array(scores), np.arange(1, FAST_LAG_COUNT + 1)
     covariances = np.array([matrix[:, lag:] @ matrix[:, :-lag].T for lag in lags])
-    slow_rate = np.mean(
-        [2 * series.marginal.degrees_of_freedom / series.step_count for series in pair]
-    )
-    persistence = np.mean([series.model.parameters[index.FAST_PERSISTENCE] for series in pair])
-    weights = np.linalg.pinv(np.column_stack([np.exp(-slow_rate * lags), persistence**lags]))[1]
+    decays = np.mean([series.dynamics.model.factors.decays[:2, 0] for series in pair], axis=0)
+    weights = np.linalg.pinv(decays ** lags[:, None])[0]
     fast = np.tensordot(weights, covariances, 1)
     own = max(fast[0, 0], MIN_MASS) * max(fast[1, 1], MIN_MASS)
     estimate = (fast[0, 1] + fast[1, 0]) / (2 * np.sqrt(own))
@@ -63,7 +61,7 @@ def compute_correlation_interval(
 
     `bilinear` and `variance` are what `likelihood.fit_bilinear` returns.
     """
-    critical = max(series.marginal.compute_critical_value(level) for series in pair)
+    critical = max(series.compute_critical_value(level) for series in pair)
     slow = [likelihood.compute_correlation(bilinear)]
     # For a normal law, asinh(2 * coefficient) is twice Fisher's transform of the correlation.
     doubled = 2 * bilinear.coefficients
@@ -107,28 +105,26 @@ class Joint:
 
     @classmethod
     def from_copula(
-        cls, pair: Pair, copula: Copula, log_variance: Array, correlation: float
+        cls, pair: Pair, likelihood: PairLikelihood, copula: Copula, log_variance: Array
     ) -> Self:
-        """Interpolate the `copula` of the slow components, and add the fast ones.
-
-        `correlation` is that of the slow components.
-        """
-        matrices, masses = [], []
-        for series in pair:
-            axis = series.marginal.law.axes[0] - series.dynamics.log_variance_offset
-            warp = series.model.parameters[index.WARP]
-            matrix, slope = series.model.grid.build_interpolation(warp, axis)
-            mass = slope * np.exp(matrix @ np.log(series.marginal.node_mass)) + MIN_MASS
-            matrices.append(matrix)
-            masses.append(mass / mass.sum())
-        first, second = matrices
-        kernel = exponentiate_logits(first @ copula.logits @ second.T)
-        deviations = np.sqrt([series.model.parameters[index.FAST_VARIANCE] for series in pair])
-        if deviations.any():
-            covariance = np.outer(deviations, deviations)
-            covariance[[0, 1], [1, 0]] *= estimate_fast_correlation(pair, correlation)[0]
-            steps = np.concatenate([series.marginal.law.steps for series in pair])
-            kernel = convolve_normal(
-                scale_to_marginals(kernel, *masses), steps, np.zeros(2), covariance
-            )
-        return cls.from_kernel(pair, kernel, np.maximum(first @ log_variance @ second.T, 0))
+        """Interpolate the `copula` of the slow parts, add the fast factors, and apply the links."""
+        to_sums, to_laws, masses, steps, deviations = [], [], [], [], []
+        for series, messages in zip(pair, (likelihood.first, likelihood.second), strict=True):
+            model, nodes = series.dynamics.model, messages.nodes
+            deviations.append(model.scale.item() * max(series.fast_fraction, 0) ** 0.5)
+            padding = FAST_PADDING * deviations[-1]
+            sums = np.linspace(nodes[0] - padding, nodes[-1] + padding, SUM_NODE_COUNT)
+            to_sums.append(build_cubic_interpolator(nodes, sums))
+            masses.append(build_stationary_mixture(series).tabulate(sums)[0] + MIN_MASS)
+            axis = series.marginal.law.axes[0] - series.dynamics.observations.log_variance_offset
+            inverse = np.interp(axis, model.to_log_variance(sums), sums)
+            to_laws.append(build_cubic_interpolator(sums, inverse))
+            steps.append(sums[1] - sums[0])
+        kernel = exponentiate_logits(to_sums[0] @ copula.logits @ to_sums[1].T)
+        covariance, slow = np.outer(deviations, deviations), likelihood.compute_correlation(copula)
+        covariance[[0, 1], [1, 0]] *= estimate_fast_correlation(pair, slow)[0]
+        mass = scale_to_marginals(kernel, *masses)
+        mass = convolve_normal(mass, np.array(steps), np.zeros(2), covariance)
+        first, second = map(np.matmul, to_laws, to_sums, strict=True)
+        log_variance = np.maximum(first @ log_variance @ second.T, 0)
+        return cls.from_kernel(pair, to_laws[0] @ mass @ to_laws[1].T, log_variance)

@@ -6,8 +6,6 @@ the correlation of volatility. The composite likelihood of these pairs is maximi
 """
 
 from dataclasses import dataclass, replace
-from functools import reduce
-from typing import Self
 
 import numpy as np
 
@@ -22,11 +20,10 @@ from driftvol.numerics.sine_basis import SineBasis
 from driftvol.volatility.likelihood.ridge import select_angle
 from driftvol.volatility.likelihood.scoring import GROUP_PRIOR
 from driftvol.volatility.long_run import compute_batch_bounds, compute_error_components
-from driftvol.volatility.state_space.chain_kernels import scale_to_marginals
-from driftvol.volatility.state_space.series_result import SeriesResult
-from driftvol.volatility.state_space.smoothing_kernels import accumulate_cells
+from driftvol.volatility.state_space.dependence.messages import Messages
+from driftvol.volatility.state_space.dependence.scaling import scale_to_marginals
 
-# All chosen during development. Lengths are in standard deviations of the slow component.
+# All chosen during development. Lengths are in standard deviations of the slow part.
 SINES = SineBasis.from_length(10.0, count=14, corner_frequency=0.5)
 PRODUCT_SINE_COUNT, DIRECTION_COUNT = 9, 8
 BILINEAR_VARIANCE = 4.0  # the prior variance of the coefficient of z1 * z2
@@ -44,64 +41,8 @@ MIN_LOGIT, CONTAMINATION_PROBABILITY, RIDGE = -60.0, 1e-7, 1e-9
 
 
 @dataclass(frozen=True, eq=False)
-class Messages:
-    """Quantised forward and backward messages of the slow component of one series.
-
-    Side 0 is p(state_t | returns before t), and side 1 is p(state_t | returns from t on).
-
-    Attributes
-    ----------
-    cells : ndarray of int8, shape (2, rows)
-        For each side, the index of the cell of the posterior mean; -1 where the series is absent.
-    kernels : tuple of two ndarrays, shape (cells, nodes)
-        The probability of each cell given each node.
-    mass, standardised : ndarray, shape (nodes,)
-        The stationary law of the slow component, and its standardised values.
-    effective_size : float
-        The number of effectively independent values of V.
-    """
-
-    cells: Array
-    kernels: tuple[Array, ...]
-    mass: Array
-    standardised: Array
-    effective_size: float
-
-    @classmethod
-    def from_result(cls, result: SeriesResult) -> Self:
-        """Run the forward and the backward recursion of `result` once."""
-        smoother, mass = result.dynamics.smoother, result.marginal.node_mass
-        stationary = np.outer(result.model.fast_weights, mass).astype(np.float32)
-        cells = np.empty((2, len(smoother.levels)), np.int8)
-
-        def locate_chunk(chunk: slice) -> Array:
-            totals = np.zeros((2, len(mass), len(mass)))
-            forward = smoother.predict_laws(chunk)[:-1]
-            cells[0, chunk] = accumulate_cells(forward, np.ones_like(stationary), totals[0])
-            backward = smoother.compute_later_likelihood(chunk)
-            cells[1, chunk] = accumulate_cells(backward, stationary, totals[1])
-            return totals
-
-        totals = reduce(np.add, smoother.map_chunks(locate_chunk, "Pairing"))
-        is_used = totals.any(axis=2)
-        for side, used in enumerate(is_used):
-            cells[side] = (used.cumsum() - 1).astype(np.int8)[cells[side]]
-        if (steps := result.observations.row_steps) is not None:
-            cells = np.where(steps < 0, np.int8(-1), cells[:, steps])
-        kernels = [total[used] + RIDGE * mass for total, used in zip(totals, is_used, strict=True)]
-        centred = result.model.nodes - mass @ result.model.nodes
-        return cls(
-            cells=cells,
-            kernels=tuple(kernel / kernel.sum(axis=0) for kernel in kernels),
-            mass=mass,
-            standardised=centred / np.sqrt(mass @ centred**2),
-            effective_size=result.marginal.degrees_of_freedom,
-        )
-
-
-@dataclass(frozen=True, eq=False)
 class Copula:
-    """The joint law of two slow components: exp(coefficients @ features), scaled to the marginals.
+    """The joint law of two slow parts: exp(coefficients @ features), scaled to the marginals.
 
     Attributes
     ----------
@@ -171,7 +112,7 @@ class PairLikelihood:
         return Copula(features, coefficients, variance, logits, mass, probabilities)
 
     def compute_correlation(self, copula: Copula) -> float:
-        """Compute the correlation of the two slow components."""
+        """Compute the correlation of the two slow parts."""
         return float(self.first.standardised @ copula.mass @ self.second.standardised)
 
     def compute_scores(self, copula: Copula, features: Array) -> tuple[Array, Array]:

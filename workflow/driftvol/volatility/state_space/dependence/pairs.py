@@ -5,17 +5,17 @@ from itertools import combinations
 import numpy as np
 
 from driftvol.datasets.return_series import MIN_RETURNS, ReturnSeries
-from driftvol.numerics.grids import build_grid_points
 from driftvol.progress import track_items
-from driftvol.volatility.law import LawErrors
-from driftvol.volatility.likelihood.estimator import LikelihoodEstimator
 from driftvol.volatility.squared_returns import (
-    MAX_CORRELATION,
     drop_incomplete_columns,
     estimate_correlation,
 )
-from driftvol.volatility.state_space.dependence import Messages, PairLikelihood
-from driftvol.volatility.state_space.joint import Joint, Pair, compute_correlation_interval
+from driftvol.volatility.state_space.dependence.copula import PairLikelihood
+from driftvol.volatility.state_space.dependence.joint import (
+    Joint,
+    compute_correlation_interval,
+)
+from driftvol.volatility.state_space.dependence.messages import Messages
 from driftvol.volatility.state_space.result import StateSpaceResult
 from driftvol.volatility.state_space.series_result import SeriesResult
 
@@ -37,7 +37,7 @@ def combine_series(
     brownian = np.eye(count)
     correlations = np.where(np.eye(count), 1, np.array([0.0, -1, 1])[:, None, None])
     messages = [
-        Messages.from_result(result) if count > 1 and result.model.is_persistent else None
+        Messages.from_result(result) if count > 1 and result.is_persistent else None
         for result in series
     ]
     for row, column in track_items(list(combinations(range(count), 2)), "Correlating"):
@@ -57,12 +57,11 @@ def combine_series(
             )
             if count == 2:
                 copula, log_variance = likelihood.fit_flexible(copula, variance)
-                joint = Joint.from_copula(
-                    pair, copula, log_variance, likelihood.compute_correlation(copula)
-                )
+                joint = Joint.from_copula(pair, likelihood, copula, log_variance)
             converged &= copula.converged
         elif count == 2:
-            joint = _fit_mixing_law(pair, dataset, brownian[row, column] if is_shared else np.nan)
+            kernel = np.ones([len(result.marginal.law.mass) for result in pair])
+            joint = Joint.from_kernel(pair, kernel, UNDETERMINED_LOG_VARIANCE * kernel)
         if joint is not None:
             # The interval covers those of both the normal and the flexible copula.
             shift = joint.law.correlation - interval[0]
@@ -71,27 +70,10 @@ def combine_series(
     marginals = [result.marginal for result in series]
     return StateSpaceResult(
         marginals=tuple(marginal.law for marginal in marginals),
-        errors=tuple(
-            LawErrors(marginal.errors, marginal.degrees_of_freedom, marginal.errors[:0])
-            for marginal in marginals
-        ),
+        errors=tuple(marginal.errors for marginal in marginals),
         dynamics=tuple(result.dynamics for result in series),
         joint=None if joint is None else (joint.law, joint.log_variance),
         correlations=np.concatenate([brownian[None], correlations]),
         converged=converged and all(result.converged for result in series),
         series=series,
     )
-
-
-def _fit_mixing_law(pair: Pair, dataset: ReturnSeries, correlation: float) -> Joint:
-    """Fit the dependence to simultaneous returns if neither V persists; else assume none."""
-    axes = tuple(result.marginal.law.axes[0] for result in pair)
-    kernel = np.ones([len(axis) for axis in axes])
-    if abs(correlation) <= MAX_CORRELATION and not any(
-        result.model.is_persistent for result in pair
-    ):
-        law = LikelihoodEstimator(correlation, block=1).fit(dataset).law
-        # Beyond the range of that law, the dependence is the one at its edge.
-        limits = np.transpose([axis[[1, -2]] for axis in law.axes])
-        kernel = law.pdf(np.clip(build_grid_points(axes), *limits)).reshape(kernel.shape)
-    return Joint.from_kernel(pair, kernel, np.full(kernel.shape, UNDETERMINED_LOG_VARIANCE))

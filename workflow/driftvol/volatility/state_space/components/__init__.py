@@ -1,0 +1,1 @@
+"""The parts of the model. Each declares its parameters, and holds its constants as fields."""

@@ -1,0 +1,1 @@
+"""The dependence between the volatilities of several series."""

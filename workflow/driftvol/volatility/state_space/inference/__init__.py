@@ -1,0 +1,1 @@
+"""The filter, the smoother, and the estimation of the parameters."""

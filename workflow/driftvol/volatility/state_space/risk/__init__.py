@@ -1,0 +1,1 @@
+"""Forecasts of returns: their laws, value at risk and expected shortfall."""
