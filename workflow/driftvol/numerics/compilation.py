@@ -65,7 +65,7 @@ def compile_kernel(function: Function, reassociate: bool = True) -> Any:
     return call_kernel
 
 
-# For float32 recursions, whose results change visibly with the order of operations.
+# For loops that need no vectorised sum. Reordering would turn products into slower divisions.
 compile_ordered_kernel = partial(compile_kernel, reassociate=False)
 
 

@@ -64,7 +64,7 @@ class Jumps(Storable):
         Rows of the dataset.
     returns, probabilities : ndarray, shape (m,)
     is_reversed : ndarray of bool, shape (m,)
-        Whether a neighbouring return undoes it, as after a single bad price.
+        Whether it is one of the two returns around a single bad price.
     """
 
     rows: Array

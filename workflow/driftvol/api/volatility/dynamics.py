@@ -170,8 +170,8 @@ class DynamicsMethods(VolatilityFitBase):
         Returns
         -------
         pandas.DataFrame
-            The columns `time`, `series`, `increment`, `probability`, and `reversed`: whether a
-            neighbouring return undoes this one, as after a single bad price.
+            The columns `time`, `series`, `increment`, `probability`, and `reversed`: whether this
+            is one of the two returns around a single bad price.
         """
         self._select_dynamics("list_jumps", None)
         tables = {}

@@ -15,7 +15,7 @@ CHUNK_SIZE = 1 << 16  # bounds the memory of the windows
 
 
 def find_bad_prices(returns: Array, factors: Array) -> Array:
-    """Find the indices i at which `returns` i and i + 1 surround a bad price.
+    """Find the indices (m, 2) of the successive `returns` that surround each bad price.
 
     The sum of the two must be below the geometric mean of the first and the local deviation. The
     decision uses no later return.
@@ -23,19 +23,25 @@ def find_bad_prices(returns: Array, factors: Array) -> Array:
     Parameters
     ----------
     returns : ndarray, shape (n,)
-        Standardised, so that the deviation is about one. None is missing.
+        Standardised, so that the deviation is about one. NaN where missing.
     factors : ndarray, shape (n,)
         What each return was divided by, up to a common factor.
     """
-    padded = np.append(np.full(WINDOW_LENGTH, NORMAL_MEDIAN_MAGNITUDE), np.abs(returns))
-    windows, found = sliding_window_view(padded, WINDOW_LENGTH), [np.empty(0, int)]
-    for chunk in iter_chunks(len(returns) - 1, CHUNK_SIZE):
-        following = slice(chunk.start + 1, chunk.stop + 1)
-        sums = returns[chunk] + returns[following] * factors[following] / factors[chunk]
-        indices = np.flatnonzero(MIN_BAD_RETURN * sums**2 < returns[chunk] ** 2)
-        sizes = np.abs(returns[chunk][indices])
-        deviations = np.median(windows[chunk][indices], axis=1) / NORMAL_MEDIAN_MAGNITUDE
-        deviations = np.maximum(deviations, windows[chunk][indices, -1] / MAX_PREVIOUS_RETURN)
-        is_bad = (sizes > MIN_BAD_RETURN * deviations) & (sums[indices] ** 2 < sizes * deviations)
-        found.append(chunk.start + indices[is_bad])
+    found, rows = [np.empty((0, 2), int)], np.empty(0, int)
+    magnitudes = np.full(WINDOW_LENGTH, NORMAL_MEDIAN_MAGNITUDE)
+    for chunk in iter_chunks(len(returns), CHUNK_SIZE):
+        # The last return of the previous chunk is judged in this one.
+        rows = np.append(rows[-1:], chunk.start + np.flatnonzero(~np.isnan(returns[chunk])))
+        first, second = rows[:-1], rows[1:]
+        sizes = np.abs(returns[first])
+        squared_sums = (returns[first] + returns[second] * factors[second] / factors[first]) ** 2
+        magnitudes = np.append(magnitudes[-WINDOW_LENGTH:], sizes)
+        indices = np.flatnonzero(MIN_BAD_RETURN * squared_sums < sizes**2)  # implied by the rest
+        windows, sizes = sliding_window_view(magnitudes, WINDOW_LENGTH)[indices], sizes[indices]
+        deviations = np.median(windows, axis=1) / NORMAL_MEDIAN_MAGNITUDE
+        deviations = np.maximum(deviations, windows[:, -1] / MAX_PREVIOUS_RETURN)
+        is_bad = (sizes > MIN_BAD_RETURN * deviations) & (
+            squared_sums[indices] < sizes * deviations
+        )
+        found.append(rows[indices[is_bad, None] + [0, 1]])
     return np.concatenate(found)

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.special import bdtr, bdtrc, chdtrc, kolmogorov
 
+from driftvol.datasets.return_series import ReturnSeries
 from driftvol.numerics.arrays import Array
 from driftvol.volatility.diagnostics import Jumps, ReturnCheck, SeriesDiagnostics, tabulate_tails
 from driftvol.volatility.dynamics import BAND_LEVEL, thin_history
@@ -20,33 +21,38 @@ NEGLIGIBLE_CDF_GAP, NEGLIGIBLE_TAIL_ERROR, NEGLIGIBLE_AUTOCORRELATION = 0.025, 0
 MAX_SAMPLE_SIZE = 1 << 20  # of the returns whose magnitudes are sorted for the figure
 
 
-def diagnose_series(result: SeriesResult, returns: Array, durations: Array) -> SeriesDiagnostics:
-    """Check the fit, list its jumps, and summarise its history, in one pass.
-
-    `returns` has the raw return of each dataset row, and `durations` its share of the time.
-    """
+def diagnose_series(result: SeriesResult, dataset: ReturnSeries, column: int) -> SeriesDiagnostics:
+    """Check the fit of a `column` of `dataset`, list its jumps, and summarise its history."""
     dynamics, observations = result.dynamics, result.dynamics.observations
     rows, steps = observations.locate_rows()
-    shown = thin_history(steps)
+    shown, probabilities = thin_history(steps), np.empty(result.step_count, np.float32)
 
-    def diagnose_chunk(chunk: ChunkLaws) -> tuple[Array, ...]:
+    def diagnose_chunk(chunk: ChunkLaws) -> tuple[Array, Array]:
         laws = ReturnLaws.from_mixtures(dynamics.model, Mixtures.from_laws(chunk.predicted))
-        transforms = laws.compute_cdf(observations.clean_returns[chunk.steps])
+        transforms = laws.compute_cdf(observations.select(chunk.steps.start, chunk.steps.stop)[0])
         summaries = [chunk.summarise(shown, BAND_LEVEL, smoothed) for smoothed in (True, False)]
-        return transforms[~np.isnan(transforms)], chunk.smoothed[1].copy(), np.array(summaries)
+        probabilities[chunk.steps] = chunk.smoothed[1]
+        return transforms[~np.isnan(transforms)].astype(np.float32), np.array(summaries)
 
     parts = zip(*dynamics.map_chunks(diagnose_chunk, "Smoothing"), strict=True)
-    transforms, probabilities, volatilities = (np.concatenate(part, axis=-1) for part in parts)
+    transforms, volatilities = [np.concatenate(part, axis=-1) for part in parts]
     gap, failures = check_transforms(transforms)
     check = ReturnCheck(gap, tuple(failures), *_compare_magnitudes(result))
 
     probabilities[observations.bad_steps] = 1
-    is_bad, indices = np.isin(steps, observations.bad_steps), probabilities[steps] > 1 / 2
-    listed, kept = rows[indices], ~np.isnan(returns)
-    kept[rows[is_bad]] = False
-    jumps = Jumps(listed, returns[listed], probabilities[steps[indices]], is_bad[indices])
-    model = result.describe_model(BAND_LEVEL)
-    model["rms_volatility"] = float(np.linalg.norm(returns[kept]) / durations[kept].sum() ** 0.5)
+    listed = np.flatnonzero(probabilities > 1 / 2)
+    jump_rows, is_bad = (
+        rows[np.searchsorted(steps, listed)],
+        np.isin(listed, observations.bad_steps),
+    )
+    factors = dataset.get_factors(column)
+    returns = dataset.values[:, column] * factors
+    jumps = Jumps(jump_rows, returns[jump_rows], probabilities[listed].astype(float), is_bad)
+    returns[jump_rows[is_bad]] = np.nan
+    is_counted = ~np.isnan(returns)
+    duration = dataset.dt * np.einsum("i,i,i", factors, factors, is_counted)
+    total = np.sum(np.square(returns, out=returns), where=is_counted)
+    model = result.describe_model(BAND_LEVEL) | {"rms_volatility": float(np.sqrt(total / duration))}
     history = thin_history(rows), volatilities
     return SeriesDiagnostics(check, observations.zero_count, history, jumps, model)
 
@@ -101,7 +107,7 @@ def check_transforms(transforms: Array) -> tuple[float, list[str]]:
 def _compare_magnitudes(result: SeriesResult) -> tuple[Array, Array]:
     """Compare the unconditional law of |return - centre| / sqrt(dt) with the sample's."""
     data, model, law = result.dynamics.observations, result.dynamics.model, result.marginal.law
-    returns = data.clean_returns[:: 1 + len(data.returns) // MAX_SAMPLE_SIZE]
+    returns = data.select()[0][:: 1 + len(data.returns) // MAX_SAMPLE_SIZE]
     variances = np.exp(law.axes[0] - data.log_variance_offset) + model.rounding_variance
     laws = ReturnLaws(model, law.mass[None], np.sqrt(variances)[None])
     unit = np.exp(data.log_variance_offset / 2)

@@ -70,10 +70,8 @@ class FactorDynamics(VolatilityDynamics, Storable):
     @cached_property
     def next_law(self) -> Array:
         """The law of the state in the period after the sample, shape (modes, LAW_SIZE)."""
-        last = self.starts[-1]
-        return self.filter.run(*self.observations.select(last, last + 1), self.states[-1])[1][
-            ..., 0
-        ]
+        arrays = self.observations.select(self.starts[-1])
+        return self.filter.run(*arrays, self.states[-1])[1][..., 0]
 
     @property
     def rows(self) -> Array:
@@ -107,7 +105,7 @@ class FactorDynamics(VolatilityDynamics, Storable):
         summary = mixtures.summarise(self.model, level)
         return self.to_volatility(np.vstack([summary, np.log(variance)]))
 
-    def compute_tail_risk(self, level: float, horizon: int, path_count: int = 0) -> Array:
+    def compute_tail_risk(self, level: float, horizon: int, path_count: int = PATH_COUNT) -> Array:
         data = self.observations
         factors = np.resize(data.coming_factors, horizon)
         if horizon == 1:
@@ -115,9 +113,7 @@ class FactorDynamics(VolatilityDynamics, Storable):
             quantile = laws.compute_quantile(1 - level)
             values = factors * np.append(quantile, laws.compute_tail_mean(quantile, 1 - level))
         else:
-            sums = simulate_return_sums(
-                self.model, self.next_law, factors, path_count or PATH_COUNT
-            )
+            sums = simulate_return_sums(self.model, self.next_law, factors, path_count)
             quantile = np.quantile(sums, 1 - level)
             values = np.array([quantile, sums[sums <= quantile].mean()])
         return -(data.centre * factors.sum() + data.scale * values)

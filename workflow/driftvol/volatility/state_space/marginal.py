@@ -16,7 +16,6 @@ LAW_NODE_COUNT = 192
 LAW_RADIUS, LAW_PADDING = 5.0, 2.0  # in standard deviations of the factors, and of the smoothing
 SUM_NODE_COUNT = 384  # of the table in u from which the law is interpolated
 DIFFERENCE_STEP = 1e-4
-MIN_MODEL_WEIGHT = 0.1  # a less probable set of components is left out of the average
 MIN_DEGREES_OF_FREEDOM = 4
 
 # These were calibrated for the coverage of the bands, on pilot seeds.
@@ -66,22 +65,12 @@ class ParameterErrors:
         covariance = np.linalg.inv(quadratic.information + np.diag(1 / variance))
         bias = covariance @ (quadratic.offset * (1 / chosen - 1 / variance))
         model = sample.build_model(prior.names, posterior.values, DIFFERENCE_STEP)
-        # The regimes' weights are held, as they change the heights of the modes, not their places.
-        sums = _locate_sums(model, np.array([-1.0, 1.0]))
-        positions = np.transpose(
-            [model.regimes.weights[:, 0] @ _apply_link(model, side)[0].T for side in sums]
-        )
-        gradients = (positions[1:] - positions[0]) / DIFFERENCE_STEP
-        variances = np.sum(gradients * np.linalg.solve(quadratic.precision, gradients), axis=0)
-
-        parts = model.factors.deviations[:, 0] ** 2 + [0, model.regimes.variance[0], 0]
-        evenness = (1 - np.sum((parts / parts.sum()) ** 2)) / (1 - 1 / len(parts))
-        memory = parts.sum() * sample.step_count ** (2 * HURST_EXPONENT - 2)
-        memory *= LONG_MEMORY_WEIGHT * evenness**3
+        memory = _estimate_memory_variance(model, sample.step_count)
         added = is_level * (APPROXIMATION_ERRORS["level"] ** 2 + memory)
         added += is_rough * APPROXIMATION_ERRORS["roughness"] ** 2
         root = np.linalg.cholesky(covariance + np.diag(added)).T
-        return cls(model, np.vstack([root, BIAS_FACTOR * bias]), float(variances.mean()))
+        position_variance = _estimate_position_variance(model, quadratic.precision)
+        return cls(model, np.vstack([root, BIAS_FACTOR * bias]), position_variance)
 
     def propagate(self, values: Array) -> Array:
         """Compute the errors (errors, m) of a function with `values` (lanes, m), to first order."""
@@ -99,12 +88,8 @@ class Marginal:
     @classmethod
     def from_models(cls, fitted: FittedModels, step_count: int, offset: float) -> Self:
         """Average the law of log V + `offset` over the models and their uncertain positions."""
-        weights = fitted.weights[fitted.weights > MIN_MODEL_WEIGHT]
-        weights = weights / weights.sum()
-        members = [
-            ParameterErrors.from_posterior(fitted.sample, posterior)
-            for posterior in fitted.posteriors[: len(weights)]
-        ]
+        weights, sample = fitted.weights, fitted.sample
+        members = [ParameterErrors.from_posterior(sample, item) for item in fitted.posteriors]
         tables = [_tabulate_density(member.model) for member in members]
         # The posterior mean is the mode, smoothed by the uncertainty of its position.
         spreads = [(SMOOTHING_FACTOR * member.position_variance) ** 0.5 for member in members]
@@ -130,6 +115,23 @@ class Marginal:
             np.vstack(errors), degrees, errors[0][:0], is_linear_in_quantiles=is_linear
         )
         return cls(GridLaw((axis + offset,), mean), law_errors, members[0])
+
+
+def _estimate_memory_variance(model: Model, step_count: int) -> float:
+    """Estimate the error variance of the level that is due to long memory."""
+    parts = model.factors.deviations[:, 0] ** 2 + [0, model.regimes.variance[0], 0]
+    evenness = (1 - np.sum((parts / parts.sum()) ** 2)) / (1 - 1 / len(parts))
+    variance = parts.sum() * step_count ** (2 * HURST_EXPONENT - 2)
+    return float(LONG_MEMORY_WEIGHT * evenness**3 * variance)
+
+
+def _estimate_position_variance(model: Model, precision: Array) -> float:
+    """Compute `ParameterErrors.position_variance`, one deviation from each regime's centre."""
+    # The regimes' weights are held, as they change the heights of the peaks, not their positions.
+    sides, weights = _locate_sums(model, np.array([-1.0, 1.0])), model.regimes.weights[:, 0]
+    positions = np.transpose([_apply_link(model, sums)[0] @ weights for sums in sides])
+    gradients = (positions[1:] - positions[0]) / DIFFERENCE_STEP
+    return float(np.sum(gradients * np.linalg.solve(precision, gradients), axis=0).mean())
 
 
 def _locate_sums(model: Model, scores: Array) -> Array:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -14,14 +13,13 @@ from driftvol.storage import Storable
 from driftvol.volatility.squared_returns import validate_returns
 from driftvol.volatility.state_space.bad_prices import (
     NORMAL_MEDIAN_MAGNITUDE,
-    WINDOW_LENGTH,
     find_bad_prices,
 )
 from driftvol.volatility.zeros import count_stale_spans, impute_zeros, merge_stale_returns
 
 MAX_GAP_STEPS = 2500  # ten years of days, after which the factors have forgotten their state
 MAX_MEDIAN_SAMPLE_SIZE = 1 << 18
-MAX_UNCENTRED_MEDIAN = 0.5  # in deviations; only the excess is taken off the returns
+MAX_UNCENTRED_MEAN = 0.5  # in deviations; only the excess is taken off the returns
 SCALE_LIMITS = 1e-140, 1e140  # of the volatility, so that V and its moments are finite
 MIN_ROUNDING_VARIANCE = 1e-14  # keeps the density of a run of zero returns finite
 
@@ -76,48 +74,49 @@ class Observations(Storable):
 
         `high_low` names the extra columns with each period's highest and lowest price.
         """
-        rows, name = np.flatnonzero(~np.isnan(series.values[:, column])), series.names[column]
-        require_enough_returns(len(rows), f"increments in series {name}")
-        validate_returns(values := series.values[rows, column], name)
+        is_kept, name = ~np.isnan(series.values[:, column]), series.names[column]
+
+        def select_rows(array: Array) -> Array:
+            return array if is_kept.all() else array[is_kept]
+
+        values = select_rows(series.values[:, column])
+        require_enough_returns(len(values), f"increments in series {name}")
+        validate_returns(values, name)
         # Every series gets the same dither, so that its fit does not depend on its column.
         imputed, period = impute_zeros(values, 0), series.dt
         values, is_fresh = imputed.values, ~np.isnan(imputed.values)
         require_enough_returns(int(is_fresh.sum()), "returns that are not zero")
-        factors = series.get_factors(column)[rows]
         if imputed.is_stale:
             values[is_fresh] = merge_stale_returns(np.nan_to_num(values), is_fresh)
-            factors = factors * np.sqrt(count_stale_spans(is_fresh, ~is_fresh))
         elif not is_fresh.all():
-            rows, values, factors = rows[is_fresh], values[is_fresh], factors[is_fresh]
+            is_kept[is_kept], values = is_fresh, values[is_fresh]
             period /= is_fresh.mean() if series.is_annualised else 1
-        present = np.flatnonzero(~np.isnan(values))
-        centre, scale = _find_centre_and_scale(values[present])
+        centre, scale = _find_centre_and_scale(values)
         if not SCALE_LIMITS[0] < scale / period**0.5 < SCALE_LIMITS[1]:
             raise InputError("the squared increments overflow or underflow: rescale them")
         values = (values - centre) / scale
-        bad = present[find_bad_prices(values[present], factors[present])[:, None] + [0, 1]]
-
-        gaps = 0 if series.gaps is None else np.minimum(series.gaps[rows, column], MAX_GAP_STEPS)
-        steps, row_steps = np.arange(len(rows)) + np.cumsum(gaps), None
-        if not len(series) == len(rows) == steps[-1] + 1:
-            row_steps = np.full(len(series), -1, np.int32)
-            row_steps[rows] = steps
-
-        def place_on_time_line(array: Array) -> Array:
-            time_line = np.full(steps[-1] + 1, np.nan)
-            time_line[steps] = array
-            return time_line
-
-        measurements = None
+        seasonal = factors = select_rows(series.get_factors(column))
+        if imputed.is_stale:
+            factors = seasonal * np.sqrt(count_stale_spans(is_fresh, ~is_fresh))
+        bad_steps, measurements = find_bad_prices(values, factors), None
         if high_low is not None:
-            ranges = _read_ranges(series, high_low, column)[rows] / series.get_factors(column)[rows]
-            measurements = place_on_time_line(_to_log_squares(ranges / scale))
+            ranges = select_rows(_read_ranges(series, high_low, column))
+            measurements = _to_log_squares(ranges / (seasonal * scale))
             require_enough_returns(int(np.isfinite(measurements).sum()), "high-low ranges")
+
+        gaps, row_steps = 0 if series.gaps is None else select_rows(series.gaps[:, column]), None
+        if np.any(gaps) or not is_kept.all():
+            steps = np.arange(len(values)) + np.cumsum(np.minimum(gaps, MAX_GAP_STEPS))
+            row_steps = np.full(len(series), -1, np.int32)
+            row_steps[is_kept] = steps
+            values, bad_steps = _place_on_time_line(values, steps), steps[bad_steps]
+            if measurements is not None:
+                measurements = _place_on_time_line(measurements, steps)
         rounding_variance = float(np.mean(imputed.added_variance)) / scale**2
         return cls(
-            returns=place_on_time_line(values),
+            returns=values,
             measurements=measurements,
-            bad_steps=steps[bad],
+            bad_steps=bad_steps,
             centre=centre,
             scale=scale,
             rounding_variance=max(rounding_variance, MIN_ROUNDING_VARIANCE),
@@ -129,22 +128,18 @@ class Observations(Storable):
             period=period,
         )
 
-    @cached_property
-    def clean_returns(self) -> Array:
-        """`returns`, with NaN around bad prices."""
-        returns = self.returns.copy()
-        returns[self.bad_steps] = np.nan
-        return returns
-
     @property
     def log_variance_offset(self) -> float:
         """log V per unit of time, less log V in standardised units."""
         return float(2 * np.log(self.scale) - np.log(self.period))
 
-    def select(self, start: int, stop: int) -> tuple[Array, Array | None]:
-        """Select `clean_returns` and the measurements from the step `start` to before `stop`."""
-        measurements = None if self.measurements is None else self.measurements[start:stop]
-        return self.clean_returns[start:stop], measurements
+    def select(self, start: int = 0, stop: int | None = None) -> tuple[Array, Array | None]:
+        """Select the returns, with NaN around bad prices, and the measurements of some steps."""
+        returns, bad = self.returns[start:stop], self.bad_steps.ravel() - start
+        if len(bad := bad[(bad >= 0) & (bad < len(returns))]):
+            returns = returns.copy()
+            returns[bad] = np.nan
+        return returns, None if self.measurements is None else self.measurements[start:stop]
 
     def locate_rows(self) -> tuple[Array, Array]:
         """Return the rows of the dataset at which the series is present, and their steps."""
@@ -170,18 +165,15 @@ class Observations(Storable):
             )
         values = np.where(is_dropped, np.nan, returns / factors - self.centre) / self.scale
         earlier = self.returns[-MAX_GAP_STEPS:]
-        joined = np.append(earlier, values)
-        present = np.flatnonzero(~np.isnan(joined))
-        present = present[max(np.searchsorted(present, len(earlier)) - WINDOW_LENGTH - 1, 0) :]
         all_factors = np.append(np.full(len(earlier), self.coming_factors[-1]), factors)
-        bad = present[find_bad_prices(joined[present], all_factors[present])[:, None] + [0, 1]]
+        bad = find_bad_prices(np.append(earlier, values), all_factors)
         bad = bad[bad[:, 1] >= len(earlier)] - len(earlier) + 1
         measurements = None
         if self.measurements is not None:
             ranges = np.full(len(returns), np.nan) if ranges is None else ranges
             later = _to_log_squares(ranges / (seasonal * self.scale))
             measurements = np.append(self.measurements[-1], later)
-        values = np.append(self.clean_returns[-1], values)
+        values = np.append(self.select(len(self.returns) - 1)[0], values)
         fields = {"returns": values, "measurements": measurements, "bad_steps": np.maximum(bad, 0)}
         return replace(self, **fields, row_steps=None), factors
 
@@ -189,11 +181,17 @@ class Observations(Storable):
 def _find_centre_and_scale(values: Array) -> tuple[float, float]:
     """Return a centre, which is zero unless the trend is strong, and a robust deviation."""
     sample = values[:: 1 + len(values) // MAX_MEDIAN_SAMPLE_SIZE]
-    median = np.quantile(sample, [0.25, 0.75]).mean()
-    deviations = np.abs(sample - median)
+    middle = np.nanquantile(sample, [0.25, 0.75]).mean()  # unlike the median, also between ticks
+    deviations = np.abs(sample - middle)
     scale = float(np.median(deviations[deviations > 0])) / NORMAL_MEDIAN_MAGNITUDE
-    limit = MAX_UNCENTRED_MEDIAN * scale
-    return float(median - np.clip(median, -limit, limit)), scale
+    limit = MAX_UNCENTRED_MEAN * scale
+    return float(middle - np.clip(middle, -limit, limit)), scale
+
+
+def _place_on_time_line(values: Array, steps: Array) -> Array:
+    time_line = np.full(steps[-1] + 1, np.nan)
+    time_line[steps] = values
+    return time_line
 
 
 def _read_ranges(series: ReturnSeries, names: Sequence[str], column: int) -> Array:

@@ -104,7 +104,7 @@ class StateSpaceResult(DensityResult):
         for name, result in zip(dataset.names, self.series, strict=True):
             observations = result.dynamics.observations
             rows, steps = observations.locate_rows()
-            is_used[rows] |= ~np.isnan(observations.returns[steps])
+            is_used[rows] |= np.isfinite(observations.returns)[steps]
             log.count_excluded(
                 "zero returns from times without trading", observations.dropped_zero_count
             )
@@ -120,6 +120,4 @@ class StateSpaceResult(DensityResult):
     def diagnose_series(
         self, dataset: ReturnSeries, correlation: float | None, series: int
     ) -> SeriesDiagnostics:
-        factors = dataset.get_factors(series)
-        returns = dataset.values[:, series] * factors
-        return diagnostics.diagnose_series(self.series[series], returns, dataset.dt * factors**2)
+        return diagnostics.diagnose_series(self.series[series], dataset, series)

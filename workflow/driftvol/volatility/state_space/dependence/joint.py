@@ -37,7 +37,7 @@ def estimate_fast_correlation(pair: Pair, slow_correlation: float) -> tuple[floa
     """
     scores = []
     for data in (series.dynamics.observations for series in pair):
-        returns, steps = data.clean_returns, data.row_steps
+        returns, steps = data.select()[0], data.row_steps
         returns = returns if steps is None else np.where(steps < 0, np.nan, returns[steps])
         values = np.log1p(np.minimum(returns[:MAX_FAST_SAMPLE_SIZE] ** 2, MAX_SQUARE))
         values = np.nan_to_num(values - np.nansum(values) / max(np.isfinite(values).sum(), 1))

@@ -54,9 +54,7 @@ class Messages:
             model, factors=replace(model.factors, leverages=0 * model.factors.leverages)
         )
         sides = [
-            _quantise_messages(
-                Filter(side_model), data.select(0, len(data.returns)), order, stage, nodes
-            )
+            _quantise_messages(Filter(side_model), data.select(), order, stage, nodes)
             for side_model, order, stage in ((model, 1, PREDICTED), (reversible, -1, FILTERED))
         ]
         cells = np.array([cells for cells, _ in sides])

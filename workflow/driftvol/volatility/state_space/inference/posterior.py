@@ -24,6 +24,7 @@ ROUGHNESS_PRIOR = VariancePrior(np.geomspace(3e-3, 4, 21), null_probability=0.15
 CONVERGENCE_TOLERANCE = 0.1
 UNDAMPED_STEP_COUNT = 6  # later updates of the prior variances are damped, to prevent cycles
 CURVATURE_STEP = 0.2  # of the level; far larger than the effect of dropping improbable modes
+MAX_GAIN_RATIO = 3.0  # of all further steps together, to the gain that the next one predicts
 MIN_PRECISION = 1e-9  # of a parameter that the likelihood does not determine
 
 
@@ -89,6 +90,8 @@ class Posterior:
 class _ParameterProblem(ScoringProblem[Evaluation]):
     sample: Sample
     prior: Prior
+    min_log_likelihood: float
+    log_likelihood: float = -np.inf  # at the current point
 
     max_iteration_count = max_evaluation_count = 60
     backtracking_limits, negligible_slope, secant_count = (0.1, 0.5), CONVERGENCE_TOLERANCE, 4
@@ -97,6 +100,7 @@ class _ParameterProblem(ScoringProblem[Evaluation]):
         return self.sample.evaluate(self.prior.names, point.values + step)
 
     def build_quadratic(self, point: Evaluation, prior_variance: Array) -> QuadraticModel:
+        self.log_likelihood = point.log_likelihood
         offset = point.values - self.prior.collect("mean")
         return QuadraticModel(offset, point.gradient, point.information, prior_variance)
 
@@ -110,6 +114,9 @@ class _ParameterProblem(ScoringProblem[Evaluation]):
         return np.clip(low - point.values, -radius, 0), np.clip(high - point.values, 0, radius)
 
     def should_stop_before(self, iteration: int, step: Array, predicted_gain: float) -> bool:
+        reachable = self.log_likelihood + MAX_GAIN_RATIO * predicted_gain
+        if iteration > 0 and reachable < self.min_log_likelihood:
+            return True
         return predicted_gain < CONVERGENCE_TOLERANCE and (iteration > 0 or not step.any())
 
     def should_stop_after(self, iteration: int, predicted_gain: float, slope: float) -> bool:
@@ -118,10 +125,17 @@ class _ParameterProblem(ScoringProblem[Evaluation]):
 
 
 def find_mode(
-    sample: Sample, prior: Prior, start: Mapping[str, float], variance: Array | None = None
+    sample: Sample,
+    prior: Prior,
+    start: Mapping[str, float],
+    variance: Array | None = None,
+    min_log_likelihood: float = -np.inf,
 ) -> Posterior:
-    """Iterate from the values `start`, by default the prior means, and the prior `variance`."""
-    problem = _ParameterProblem(sample, prior)
+    """Iterate from the values `start`, by default the prior means, and the prior `variance`.
+
+    The iteration ends early, below `min_log_likelihood`, once that is out of its reach.
+    """
+    problem = _ParameterProblem(sample, prior, min_log_likelihood)
     variance = prior.collect("deviation") ** 2 if variance is None else variance
     point = sample.evaluate(prior.names, prior.arrange_values(start))
     mode = maximise_posterior(problem, point, variance)
