@@ -147,8 +147,9 @@ def _forecast_garch(process: str, returns: np.ndarray) -> Forecasts:
         shocks = fit.std_resid[:WINDOW]
         news = omega + alpha * (np.abs(shocks) - np.sqrt(2 / np.pi)) + gamma * shocks
         powers = beta ** np.arange(max(HORIZONS))
-        factors = np.exp(np.outer(powers[:-1], news)).mean(axis=1)
-        variances = variances**powers * np.cumprod(np.append(1, factors))
+        with np.errstate(over="ignore"):  # an explosive fit gets an infinite loss
+            factors = np.exp(np.outer(powers[:-1], news)).mean(axis=1)
+            variances = variances**powers * np.cumprod(np.append(1, factors))
     densities = law.loglikelihood(shape, returns[WINDOW:] / scale - mean, variances[:, 0], True)
     risks = -(mean + np.sqrt(variances[:, 0]) * law.ppf(1 - RISK_LEVEL, shape))
     return Forecasts(densities - np.log(scale), scale * risks, scale**2 * variances)

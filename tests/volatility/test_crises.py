@@ -51,6 +51,11 @@ def test_value_at_risk_rises_with_the_size_of_the_last_move():
     assert 0.1 < crash.compute_value_at_risk() < 0.5
 
 
+def test_frozen_prices_do_not_take_value_at_risk_to_zero():
+    expected = forecast_risks(np.full(60, np.nan))
+    np.testing.assert_allclose(forecast_risks(np.zeros(60)), expected, rtol=0.1)
+
+
 def test_a_bad_price_counts_until_its_reversal():
     risks, expected = forecast_risks([0.7, -0.695, 0.01]), forecast_risks([np.nan, np.nan, 0.01])
     assert risks[1] > 5 * expected[1]

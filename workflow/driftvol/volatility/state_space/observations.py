@@ -21,7 +21,8 @@ MAX_GAP_STEPS = 2500  # ten years of days, after which the factors have forgotte
 MAX_MEDIAN_SAMPLE_SIZE = 1 << 18
 MAX_UNCENTRED_MEAN = 0.5  # in deviations; only the excess is taken off the returns
 SCALE_LIMITS = 1e-140, 1e140  # of the volatility, so that V and its moments are finite
-MIN_ROUNDING_VARIANCE = 1e-14  # keeps the density of a run of zero returns finite
+MIN_RUN_PROBABILITY = 1e-4  # of a run of zeros that rounding explains: once in 40 years of days
+MIN_ROUNDING_VARIANCE = 1e-14  # keeps every density finite
 
 
 @dataclass(frozen=True, eq=False)
@@ -158,7 +159,10 @@ class Observations(Storable):
             What each of `returns` was divided by.
         """
         seasonal = factors = np.resize(self.coming_factors, len(returns))
-        is_dropped = (returns == 0) & bool(self.dropped_zero_count)
+        # Zeros that rounding does not explain are no trades, and no evidence that V has vanished.
+        is_zero, zero_rate = returns == 0, (self.zero_count + 1) / len(self.returns)
+        is_frozen = zero_rate ** count_stale_spans(~is_zero, is_zero) < MIN_RUN_PROBABILITY
+        is_dropped = is_zero & (is_frozen | bool(self.dropped_zero_count))
         if self.is_stale:
             factors = seasonal * np.sqrt(
                 count_stale_spans(~np.isnan(returns) & ~is_dropped, is_dropped)
