@@ -1,6 +1,7 @@
 import gc
 import io
 import weakref
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -23,6 +24,11 @@ def render_figure(fit):
     with io.BytesIO() as stream:
         figure.savefig(stream, format="raw", dpi=40)
         return stream.getvalue()
+
+
+@cache
+def fit_scaled_pair(factor):
+    return fit_volatility(DATA * factor, 0.01)
 
 
 def get_return_check(fit):
@@ -94,7 +100,7 @@ def test_failure_to_converge_is_shown_and_saved(method, monkeypatch, tmp_path):
 def test_two_fits_overlay_in_distinct_colours(panel):
     axes, limits = Figure().subplots(), []
     for label, factor in [("high", 3), ("low", 1)]:
-        fit = fit_volatility(DATA * factor, 0.01)
+        fit = fit_scaled_pair(factor)
         assert fit.plot_panel(axes, panel, label=label) is axes
         limits.append(axes.get_xlim())
     assert limits[1] == pytest.approx(limits[0], rel=0.01)

@@ -1,4 +1,5 @@
 import json
+from functools import cache
 
 import numpy as np
 import pytest
@@ -16,9 +17,14 @@ def evaluate_density_and_band(data, method, points=POINTS, dt=0.01):
     return np.array([fit.pdf(points), *fit.band(points)])
 
 
+@cache
+def evaluate_reference(method):
+    return evaluate_density_and_band(DATA, method)
+
+
 @pytest.mark.parametrize("factor", [1e-9, 1e9])
 def test_units(method, factor):
-    expected = evaluate_density_and_band(DATA, method)
+    expected = evaluate_reference(method)
     assert_close(
         evaluate_density_and_band(DATA * factor, method, POINTS * factor**2) * factor**4, expected
     )
@@ -31,7 +37,7 @@ def test_units(method, factor):
 def test_order_of_the_series(method):
     assert_close(
         evaluate_density_and_band(DATA[:, ::-1], method, POINTS[:, ::-1])[0],
-        evaluate_density_and_band(DATA, method)[0],
+        evaluate_reference(method)[0],
         0.01,
     )
 
@@ -46,9 +52,7 @@ def test_offset_of_log_prices(method):
 
 def test_missing_returns_are_left_out_and_counted(method):
     incomplete = np.insert(DATA, [5, 700], np.nan, axis=0)
-    assert_close(
-        evaluate_density_and_band(incomplete, method), evaluate_density_and_band(DATA, method), 1e-6
-    )
+    assert_close(evaluate_density_and_band(incomplete, method), evaluate_reference(method), 1e-6)
     assert fit_volatility(incomplete, 0.01, method=method).to_dict()["left_out"] == {
         "returns with a missing value": 2
     }
@@ -69,7 +73,7 @@ def test_one_outlier_barely_changes_the_density(method):
     contaminated[100] = 1e3
     assert_close(
         evaluate_density_and_band(contaminated, method)[0],
-        evaluate_density_and_band(DATA, method)[0],
+        evaluate_reference(method)[0],
         0.1,
     )
 

@@ -43,5 +43,5 @@ def find_bad_prices(returns: Array, factors: Array) -> Array:
         is_bad = (sizes > MIN_BAD_RETURN * deviations) & (
             squared_sums[indices] < sizes * deviations
         )
-        found.append(rows[indices[is_bad, None] + [0, 1]])
+        found.append(rows[np.add.outer(indices[is_bad], np.arange(2))])
     return np.concatenate(found)
