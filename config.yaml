@@ -230,6 +230,49 @@ compare:
     substeps: 2
     field_of_view: 1
     loss_interval: [-0.98, 0.98]
+  # One path of dX = -X dt + dW, as it may be recorded. The fit is told nothing.
+  - &recorded
+    name: long-noisy
+    kind: drift
+    models: [ou]
+    sizes: [1]
+    methods: [gp]
+    replications: 60
+    metrics: [coverage, diffusion, derived-coverage, components]
+    steps: 2000
+    horizon: 2000
+    t0: 0
+    substeps: 40
+    noise: 0.4
+  - {<<: *recorded, name: bursts, steps: 40800, horizon: 816, substeps: 1, noise: 0.1, burst_gap: 100}
+  - {<<: *recorded, name: rounded, steps: 20000, horizon: 200, substeps: 1, noise: 0, resolution: 0.7}
+  - {<<: *recorded, name: blurred, steps: 9000, horizon: 90, substeps: 1, noise: 0, frame_average: 30}
+  - &walls
+    name: walls
+    kind: drift
+    models: [box, square-box]
+    sizes: [50]
+    methods: [gp]
+    replications: 20
+    metrics: [coverage, diffusion, components, fixed-points]
+    steps: 100
+    horizon: 2
+    t0: 0
+    substeps: 2
+    loss_interval: [-0.98, 0.98]
+  - {<<: *walls, name: fields-exits, models: [free-plane], sizes: [200], field_of_view: 1}
+  - name: held-out
+    kind: drift
+    models: [allee, washboard, predator-prey, duffing]
+    sizes: [100]
+    methods: [gp]
+    replications: 16
+    metrics: [coverage, diffusion]
+    steps: 80
+    horizon: 8
+    t0: 0
+    substeps: 20
+    sweep: {noise: [0, 0.08]}
   - &check
     name: check-correct
     kind: drift
@@ -250,7 +293,13 @@ compare:
     metrics: [model-check]
     centre_spread: 1
   - {<<: *fault, name: check-trend, centre_spread: 0, trend: 2}
-  - {<<: *fault, name: check-blur, centre_spread: 0, steps: 800, substeps: 2, frame_average: 10}
+  - <<: *fault            # the exposure is left out on purpose
+    name: check-blur
+    methods: [{name: gp, exposure: 0}]
+    centre_spread: 0
+    steps: 800
+    substeps: 2
+    frame_average: 10
   - {<<: *fault, name: check-tails, centre_spread: 0, models: [student-steps]}
   # Drift fields: 100 paths of 100 steps.
   - &fields
@@ -291,6 +340,7 @@ compare:
     substeps: 100
   - <<: *fields
     name: fields-noisy
+    metrics: [diffusion]
     models: [cubic-field, three-wells]
     replications: 10
     noise: 0.1

@@ -62,52 +62,6 @@ def build_spline_matrix(basis, x):
     return BSpline.design_matrix(coordinates, knots, 3, extrapolate=True).toarray()
 
 
-def predict_starts(start, shift, path, noise_time):
-    """Run a Kalman filter along each path, with the gain at which its recursion converges."""
-    variance = 1.0  # of a prediction, in units of the noise variance
-    for _ in range(10_000):
-        variance = variance / (1 + variance) + 1 / noise_time
-    gain, predicted = variance / (1 + variance), start.copy()
-    for i in np.flatnonzero(path[1:] == path[:-1]):
-        predicted[i + 1] = predicted[i] + gain * (start[i] - predicted[i]) + shift[i]
-    return predicted
-
-
-def build_estimating_equations(steps, state):
-    """Return Z'y, Z'X and Z' Cov(y) Z for instruments Z, at the weights that `state` implies."""
-    start, change, dt, path = steps
-    dt, basis, is_continuous = dt / np.median(dt), state.basis, state.scheme.name == "continuous"
-    at_start, at_end = (build_spline_matrix(basis, x) for x in (start, start + change))
-    regressors, response = at_start * dt[:, None], change
-    if is_continuous:
-        regressors = (at_start + at_end) / 2 * dt[:, None]
-        response = change + dt**2 * ((at_end - at_start) @ state.correction)
-
-    instrument, usable = start, np.ones(len(start), dtype=bool)
-    if state.noise_time:
-        instrument = predict_starts(start, at_start @ state.drift * dt, path, state.noise_time)
-        usable = np.append(False, path[1:] == path[:-1])
-    at_instrument = build_spline_matrix(basis, instrument)
-    midpoint = instrument + is_continuous * (at_instrument @ state.drift) * dt / 2
-    rate = np.exp(build_spline_matrix(basis, midpoint) @ state.log_variance.coefficients)
-    variance = rate * (dt + 2 * state.noise_time)
-    usable &= np.abs(response - regressors @ state.drift) < 6 * np.sqrt(variance)
-    weights = usable * dt / variance
-    if is_continuous:
-        relaxation_rate = state.relaxation_rate
-        weights *= np.minimum((1 + relaxation_rate**4) / (1 + (relaxation_rate * dt) ** 4), 1)
-
-    shared = at_instrument[1:] @ state.shared_variance if state.noise_time else 0 * rate[1:]
-    shared_noise = np.diag(np.minimum(shared, 0.495 * np.minimum(variance[1:], variance[:-1])), 1)
-    covariance = np.diag(variance) - shared_noise - shared_noise.T
-    instruments = (at_instrument * weights[:, None]).T
-    return (
-        instruments @ response,
-        instruments @ regressors,
-        instruments @ covariance @ instruments.T,
-    )
-
-
 def average_posteriors(equations, fixed_factor, factors):
     """Return the posterior mean and covariance, conditioning on each prior and amplitude."""
     score, jacobian, covariance = equations

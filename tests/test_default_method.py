@@ -8,7 +8,8 @@ from driftvol.options import list_options
 METHOD_BY_OPTION = {
     "drift": {
         **dict.fromkeys(
-            ["scheme", "noise", "noise_deviation", "exposure", "period", "order"], "gp"
+            ["scheme", "noise", "noise_deviation", "exposure", "period", "order", "components"],
+            "gp",
         ),
         **dict.fromkeys(["bandwidth", "density_bandwidth", "density_floor", "kernel"], "nw-loocv"),
         **dict.fromkeys(["overfit", "weight"], "nw-pco"),

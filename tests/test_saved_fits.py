@@ -2,6 +2,7 @@
 
 import json
 import pkgutil
+import re
 import subprocess
 import sys
 from importlib import import_module
@@ -20,6 +21,7 @@ FILES = sorted((Path(__file__).parent / "released/fits").glob("*.npz"))
 # The filter of the volatility works in float32, whose rounding depends on the processor.
 RELATIVE_TOLERANCE = 1e-5
 ZERO_TOLERANCE = 1e-7  # for a number near zero, relative to the largest in its list
+REWORDED = re.compile(r"/summary$")
 # The only constants of drift/ and volatility/ that the values of a saved fit may depend on:
 # documented levels; the resolution of numerical methods, and of simulations; and overflow guards.
 EVALUATION_CONSTANTS = """
@@ -32,7 +34,7 @@ EVALUATION_CONSTANTS = """
     MIN_SUBSTEPS_PER_STEP TABLE_NODES_PER_KNOT EXTRAPOLATION_MARGIN
 
     EDGE_MARGIN MIN_RELATIVE_DISTANCE MIN_EIGENVALUE MIN_RELATIVE_MASS MIN_TAIL_MASS MIN_PROBABILITY
-    MAX_LOG_DIFFUSION_RATIO MAX_LOG_DIFFUSION_ERROR MAX_EXPONENT
+    MAX_LOG_VARIANCE_RADIUS MAX_LOG_DIFFUSION_RATIO MAX_LOG_DIFFUSION_ERROR MAX_EXPONENT
 """.split()  # noqa: SIM905
 
 
@@ -56,7 +58,11 @@ def assert_released_values(fit, file):
         else value
         for path, value, scale in flatten_values(json.loads(file.with_suffix(".json").read_text()))
     }
-    assert {path: value for path, value, _ in flatten_values(evaluate_fit(fit))} == expected
+    # Later versions may add keys and columns, and word the summary of a drift differently.
+    if file.stem.startswith(("drift", "field")):
+        expected = {path: value for path, value in expected.items() if not REWORDED.search(path)}
+    actual = {path: value for path, value, _ in flatten_values(evaluate_fit(fit))}
+    assert {path: actual.get(path, "missing") for path in expected} == expected
 
 
 def list_constants():
@@ -109,7 +115,7 @@ print(*sys.modules)
 """
     output = subprocess.check_output([sys.executable, "-c", program], text=True)
     modules = {name.removeprefix("driftvol.") for name in output.split() if "driftvol" in name}
-    solvers = {"drift.gp.regional", "drift.vector.solver", "volatility.state_space.model"}
+    solvers = {"drift.fitting.scoring", "drift.likelihoods.filter", "volatility.state_space.model"}
     solvers |= {"drift.estimator", "volatility.likelihood.basis", "volatility.state_space.marginal"}
     assert all(map(find_spec, (f"driftvol.{name}" for name in solvers)))
     assert "storage.migration.format1" in modules

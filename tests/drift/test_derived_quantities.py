@@ -9,14 +9,14 @@ from track_samples import assert_within, simulate_ou
 
 from driftvol import InputError, fit_drift, fit_drift_by_group
 from driftvol.drift.dynamics.tabulated import TabulatedDynamics
-from driftvol.drift.transitions.chain import StateGrid
+from driftvol.drift.likelihoods.chain import StateGrid
 
 X = np.array([-1.0, -0.4, 0.5, 1.2])
 
 
 @pytest.fixture(scope="module", params=[0.2, 1.5])
 def fit(request):
-    return fit_drift(simulate_ou(request.param, 300), request.param)
+    return fit_drift(simulate_ou(request.param, 300), request.param, components=[])
 
 
 def compute_ou_passage_time(start, target):

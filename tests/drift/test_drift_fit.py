@@ -12,11 +12,11 @@ from samples import assert_close, simulate_paths
 
 from driftvol import Estimate, InputError, fit_drift, fit_drift_by_group, load_fit
 from driftvol.datasets.trajectories import Trajectories
-from driftvol.drift.estimator import GaussianProcessEstimator
+from driftvol.drift.fitting import scoring
+from driftvol.drift.fitting.curve_priors import Stage
 from driftvol.drift.kernel.estimator import LoocvEstimator
 from driftvol.drift.result import DriftResult
 from driftvol.drift.support import Support
-from driftvol.drift.transitions.schemes import EulerScheme
 from driftvol.plugins.adapters import DriftFunctionEstimator
 
 PATHS, X = simulate_paths("model4", 60), np.linspace(-3, 4, 71)
@@ -108,17 +108,14 @@ def test_changing_the_input_array_does_not_change_the_fit(method):
     assert fit.to_dict() == fit_drift(PATHS[:1], 0.1, method=method).to_dict()
 
 
-@pytest.mark.parametrize("estimator", [GaussianProcessEstimator(), LoocvEstimator()])
-def test_a_band_before_add_uncertainty_raises(estimator):
+def test_a_kernel_band_before_add_uncertainty_raises():
     with pytest.raises(RuntimeError, match="add_uncertainty"):
-        estimator.fit(Trajectories.from_array(PATHS, 0.1)).band(X)
+        LoocvEstimator().fit(Trajectories.from_array(PATHS, 0.1)).band(X)
 
 
-def test_a_scheme_object_equals_its_name():
-    by_object, by_name = (
-        fit_drift(PATHS, 0.1, scheme=scheme) for scheme in (EulerScheme(), "euler")
-    )
-    assert by_object.to_dict() == by_name.to_dict()
+def prevent_convergence(monkeypatch):
+    monkeypatch.setitem(scoring.TOLERANCES, Stage.ALL_PRIORS, 0)
+    monkeypatch.setitem(scoring.MAX_ITERATION_COUNTS, Stage.ALL_PRIORS, 1)
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -126,7 +123,7 @@ def test_a_failure_to_converge_is_shown(method, monkeypatch, tmp_path):
     fit = fit_drift(PATHS, 0.1, method=method)
     assert fit.converged is True
     assert "converge" not in fit.summary()
-    monkeypatch.setattr("driftvol.drift.gp.reweighting.CONVERGENCE_TOLERANCE", 0)
+    prevent_convergence(monkeypatch)
     fit_drift(PATHS, 0.1, method=method).save(tmp_path / "fit.npz")
     fit = load_fit(tmp_path / "fit.npz")
     assert fit.converged is fit.to_dict()["converged"] is False
@@ -134,7 +131,7 @@ def test_a_failure_to_converge_is_shown(method, monkeypatch, tmp_path):
 
 
 def test_a_failure_to_converge_is_shown_for_each_group(monkeypatch):
-    monkeypatch.setattr("driftvol.drift.gp.reweighting.CONVERGENCE_TOLERANCE", 0)
+    prevent_convergence(monkeypatch)
     fits = fit_groups()
     assert fits.converged is fits.to_dict()["converged"] is False
     assert fits.summary().count("did not converge") == 2

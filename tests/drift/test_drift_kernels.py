@@ -9,11 +9,12 @@ from scipy.linalg import eigvalsh_tridiagonal
 from driftvol import fit_drift
 from driftvol.datasets.trajectories import Trajectories
 from driftvol.drift.dynamics.compiled import advance_states, find_smallest_eigenvalues
-from driftvol.drift.gp import compiled
-from driftvol.drift.gp.splines import SplineBasis
+from driftvol.drift.likelihoods.base import Residuals
+from driftvol.drift.likelihoods.chain import StateGrid
+from driftvol.drift.likelihoods.counting import count_steps, interpolate_cells
+from driftvol.drift.results.spline import Spline
 from driftvol.drift.support import Support
-from driftvol.drift.transitions.chain import StateGrid
-from driftvol.drift.transitions.compiled import count_steps, interpolate_cells
+from driftvol.drift.terms.splines import SplineBasis
 from driftvol.numerics.elementary import compute_exp, compute_log
 from driftvol.numerics.intervals import interpolate_linearly
 
@@ -38,29 +39,25 @@ def test_interpolation_matches_numpy(size, rng):
     assert_close(interpolate_linearly(x, nodes, values), np.interp(x, nodes, values), 1e-13)
 
 
-def test_spline_sums_equal_products_of_dense_matrices(rng):
-    basis, weights = SplineBasis.from_increments(DATA), rng.normal(size=len(DATA))
-    states = DATA.start, 2 * DATA.end  # some end states are beyond the knots
-    start, end = map(basis.locate, states)
-    left, right = (build_spline_matrix(basis, x) for x in states)
-    coefficients = rng.normal(size=basis.size)
-    assert_close(end.evaluate(coefficients), right @ coefficients, 1e-8)
-    assert_close(end.sum_rows(weights), weights @ right, 1e-8)
-    assert_close(start.compute_cross_product(weights, end), left.T * weights @ right, 1e-8)
-    by_path = np.add.reduceat(left * weights[:, None], DATA.path_bounds[:-1])
-    actual = compiled.sum_cluster_products(start.position, weights, DATA.path_bounds, basis.size)
-    assert_close(actual, by_path.T @ by_path, 1e-8)
+def test_a_spline_equals_the_product_of_its_dense_matrix(rng):
+    basis, states = SplineBasis.from_increments(DATA), 2 * DATA.end  # some are beyond the knots
+    coefficients, expected = rng.normal(size=basis.size), build_spline_matrix(basis, states)
+    assert_close(basis.build_matrix(states), expected, 1e-8)
+    assert_close(Spline(basis, coefficients, None)(states), expected @ coefficients, 1e-8)
 
 
 def test_lagged_products_stay_within_runs_of_steps(rng):
     residual, follows = rng.normal(size=300), rng.random(300) < 0.8
-    run = np.cumsum(~follows)
-    for lag, actual in enumerate(compiled.sum_lagged_products(residual, follows, 3).T, 1):
+    run, autocorrelation = (
+        np.cumsum(~follows),
+        Residuals(residual[:, None], follows).autocorrelation,
+    )
+    for lag, actual in enumerate(autocorrelation.T, 1):
         later = np.flatnonzero(run[lag:] == run[:-lag]) + lag
         pairs = residual[[later, later - lag]]
-        products = pairs.prod(axis=0)
-        expected = products.sum(), products @ products, np.sum(pairs**2) / 2, len(later)
-        np.testing.assert_allclose(actual, expected)
+        products, squares = pairs.prod(axis=0), np.sum(pairs**2) / 2
+        variance = max(products @ products, squares**2 / len(later))
+        np.testing.assert_allclose(actual, products.sum() / np.array([squares, variance**0.5]))
 
 
 def test_smallest_eigenvalues_match_lapack(rng):
@@ -114,7 +111,7 @@ def test_binned_steps_equal_histograms():
     np.testing.assert_allclose(steps.rates, changes / (0.1 * counts))
 
 
-@pytest.mark.parametrize(("dt", "transition"), [(0.1, "trapezoid"), (1, "exact")])
+@pytest.mark.parametrize(("dt", "transition"), [(0.1, "gaussian"), (1, "exact")])
 def test_chunks_and_threads_do_not_change_the_fit(dt, transition, monkeypatch):
     paths, x = simulate_paths("shallow-well", 60, 40, dt, 20), np.linspace(-1, 1, 9)
 
@@ -125,9 +122,8 @@ def test_chunks_and_threads_do_not_change_the_fit(dt, transition, monkeypatch):
         return fit.band(x)
 
     unchunked = compute_band(1)
-    for module in ("gp.region_data", "gp.gridding", "gp.scoring"):
-        monkeypatch.setattr(f"driftvol.drift.{module}.CHUNK_SIZE", 500)
-    monkeypatch.setattr("driftvol.datasets.increments.CHUNK_SIZE", 500)
+    for module in ("likelihoods.gaussian", "likelihoods.gridding", "likelihoods.grid"):
+        monkeypatch.setattr(f"driftvol.drift.{module}.CHUNK_SIZE", 512)
     chunked = compute_band(1)
     assert_close(chunked, unchunked, 1e-9)
     np.testing.assert_array_equal(compute_band(3), chunked)

@@ -23,15 +23,20 @@ def test_double_well(dt):
 
 @pytest.mark.parametrize("dt", [1, 2, 3])
 def test_ornstein_uhlenbeck_is_within_a_useful_band(dt):
-    fit = fit_drift(simulate_ou(dt), dt)
+    """At such steps noise cannot be excluded, so the default's band is wider."""
+    default, fit = (
+        fit_drift(simulate_ou(dt, seed=1), dt, components=names) for names in (None, [])
+    )
     lower, upper = fit.band(1)
+    assert default(1) == pytest.approx(fit(1), rel=1e-3)
+    assert default.band(1)[0] <= lower < upper < default.band(1)[1] < 0
     assert -1.5 < lower < -1 < upper < -0.7
     assert_within(fit.diffusion_band(0), 1)
-    assert fit.noise_deviation(0) == 0
+    assert default.noise_deviation(0) == 0
 
 
 def test_independent_positions_bound_the_rate_only_from_below(tmp_path):
-    fit_drift(simulate_ou(20, 100), 20).save(tmp_path / "fit.npz")
+    fit_drift(simulate_ou(20, 100), 20, components=[]).save(tmp_path / "fit.npz")
     fit = load_fit(tmp_path / "fit.npz")
     lower, upper = fit.band(1)
     assert lower < -1 < upper < -0.1
@@ -41,8 +46,13 @@ def test_independent_positions_bound_the_rate_only_from_below(tmp_path):
 
 
 def test_the_data_choose_the_transition():
-    summaries = [fit_drift(simulate_ou(dt, 30), dt).to_dict() for dt in (0.1, 1.5)]
-    assert [summary["transition"] for summary in summaries] == ["trapezoid", "exact"]
+    cases = (
+        (simulate_well(0.1, 30), 0.1),
+        (simulate_ou(1.5, 30), 1.5),
+        (simulate_well(1.5, 30), 1.5),
+    )
+    transitions = [fit_drift(*case).to_dict()["transition"] for case in cases]
+    assert transitions == ["gaussian", "gaussian", "exact"]
 
 
 def test_nearly_deterministic_paths():

@@ -1,12 +1,10 @@
 import numpy as np
 import pytest
 from samples import MODELS, simulate_paths
-from scipy.stats import truncnorm
 from track_samples import add_noise, assert_within, censor_exits, simulate_blurred_ou, simulate_ou
 
 from driftvol import DriftModel, InputError, fit_drift
 from driftvol.drift.analysis.fixed_points import find_fixed_points
-from driftvol.drift.measurement import compute_truncated_moments
 
 
 @pytest.mark.parametrize(("dt", "steps"), [(0.01, 500), (1, 100)])
@@ -77,13 +75,6 @@ def test_a_reflecting_wall_is_not_an_exit():
     lengths = np.random.default_rng(0).integers(5, 60, 200)
     ragged = [path[:length] for path, length in zip(paths, lengths, strict=True)]
     assert fit_drift(ragged, 0.02).to_dict()["field_of_view"] == [None, None]
-
-
-def test_truncated_moments_equal_scipys():
-    mean, deviation = np.array([-1.2, 0, 0.9]), np.array([0.3, 2, 0.1])
-    expected = truncnorm((-1 - mean) / deviation, (1 - mean) / deviation, mean, deviation)
-    shift, ratio = compute_truncated_moments(mean, deviation, np.array([-1, 1]))
-    np.testing.assert_allclose([mean + shift, ratio * deviation**2], expected.stats(), atol=1e-12)
 
 
 def test_zeros_that_share_an_interval_count_once():

@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from samples import assert_close
-from scipy.linalg import expm
+from scipy.linalg import block_diag, expm
 from scipy.stats import norm
 
-from driftvol.drift.transitions.chain import StateGrid, compute_partial_transitions
-from driftvol.drift.transitions.compiled import sum_offsets
-from driftvol.drift.transitions.likelihood import (
+from driftvol.drift.likelihoods.chain import StateGrid, compute_partial_transitions
+from driftvol.drift.likelihoods.counting import sum_offsets
+from driftvol.drift.likelihoods.transitions import (
     CONTAMINATION_PROBABILITY,
     ObservationModel,
     TransitionCounts,
@@ -43,18 +43,28 @@ def test_score_and_information_equal_finite_differences(case):
         replace(transitions, counts=counts), observation, *np.split(PARAMETERS, 2)
     )
     waves = np.cos(np.outer(np.arange(4), CENTRES) + 1)
-    directions = np.block([[waves, 0 * waves], [0 * waves, waves]])
+    directions = block_diag(waves, waves, 1)
     shifted = [
-        compute_probabilities(PARAMETERS + 1e-6 * direction, grid, observation, visible)
-        for direction in directions
+        compute_probabilities(PARAMETERS + 1e-6 * direction[:-1], grid, observation, visible)
+        for direction in directions[:-1]
     ]
-    scores = ((shifted - probabilities) / 1e-6 / np.maximum(probabilities, 1e-300)).reshape(8, -1)
+    noisier = ObservationModel.deconvolve(
+        transitions, np.full(30, 0.005), np.full(30, 0.015 + 1e-6)
+    )
+    shifted.append(compute_probabilities(PARAMETERS, grid, noisier, visible))
+    derivative = likelihood.compute_mass_change(noisier) / 1e-6
+    scores = ((shifted - probabilities) / 1e-6 / np.maximum(probabilities, 1e-300)).reshape(9, -1)
     expected_counts = (counts.sum(axis=2, keepdims=True) * probabilities).ravel()
 
     assert_close(likelihood.probabilities, probabilities, 1e-9)
-    assert_close(directions @ likelihood.compute_score(), scores @ counts.ravel(), 2e-3)
-    information = directions @ likelihood.compute_information() @ directions.T
-    assert_close(information, (scores * expected_counts) @ scores.T, 0.02)
+    # In standard errors, so that no parameter dominates.
+    errors = np.sqrt(scores**2 @ expected_counts)[:, None]
+    directions, scores = directions / errors, scores / errors
+    assert_close(directions @ likelihood.compute_score(derivative), scores @ counts.ravel(), 2e-3)
+    information = directions @ likelihood.compute_information(derivative) @ directions.T
+    expected = (scores * expected_counts) @ scores.T
+    assert_close(information[:8, :8], expected[:8, :8], 0.02)
+    assert_close(information[8], expected[8], 0.04)
 
 
 @pytest.mark.parametrize("deviation", [0.0, 0.5])

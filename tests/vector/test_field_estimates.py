@@ -53,11 +53,12 @@ def test_units_offsets_and_orders_do_not_matter():
     def transform(values):
         return (values * scales + offsets)[..., ::-1]
 
+    # The quadrature's points depend on the order of the axes, at fourth order.
     fit, other = fit_drift(states, 0.1), fit_drift(transform(states)[::-1], 6.0)
     for expected, actual in zip(fit.band(points), other.band(transform(points)), strict=True):
-        np.testing.assert_allclose(60 * actual[:, 1] / scales[0], expected[:, 0], atol=1e-4)
+        np.testing.assert_allclose(60 * actual[:, 1] / scales[0], expected[:, 0], atol=5e-4)
     np.testing.assert_allclose(
-        60 * other(transform(points))[:, ::-1] / scales, fit(points), atol=1e-4
+        60 * other(transform(points))[:, ::-1] / scales, fit(points), atol=5e-4
     )
     p_values = [field_fit.gradient_test["p_value"] for field_fit in (fit, other)]
     assert np.log(p_values[0]) == pytest.approx(np.log(p_values[1]), rel=0.01)

@@ -7,16 +7,16 @@ import pytest
 
 from driftvol import fit_drift
 from driftvol.datasets.trajectories import Trajectories
-from driftvol.drift.vector.increments import VectorIncrements
-from driftvol.drift.vector.kernel import MIN_KERNEL_COUNT, compute_loocv
-from driftvol.drift.vector.solver import build_basis
+from driftvol.drift.fitting.initial import build_basis
+from driftvol.drift.kernel.field import MIN_KERNEL_COUNT, compute_loocv
+from driftvol.drift.steps import Steps
 from driftvol.models.fields import CUBIC_FIELD, THOMAS
 
 
 def build_increments(model, paths=20, steps=30):
     states = model.simulate(np.random.default_rng(0), paths, steps, 0.1)
     dataset = Trajectories.from_array(states, 0.1)
-    return states, VectorIncrements.from_trajectories(dataset, np.zeros(dataset.dimension), 1)
+    return states, Steps.from_trajectories(dataset, np.zeros(dataset.dimension))
 
 
 def build_dense_design(basis, states):
@@ -32,14 +32,12 @@ def compute_kernel(points, states, bandwidths):
 def test_compiled_loops_equal_dense_products(model):
     _, data = build_increments(model)
     basis, rng = build_basis(data, np.zeros(data.dimension)), np.random.default_rng(1)
-    start, end = basis.locate(data.start), basis.locate(data.end)
-    left, right = build_dense_design(basis, data.start), build_dense_design(basis, data.end)
+    start, left = basis.locate(data.start), build_dense_design(basis, data.start)
     weights = rng.normal(size=(len(data), 2))
     matrices = rng.normal(size=(2, basis.size, basis.size))
     pairs = [
         (start.evaluate(matrices[0, :2]), left @ matrices[0, :2].T),
         (start.sum_rows(weights), weights.T @ left),
-        (start.compute_cross_products(weights, end), (weights.T[:, None] * left.T) @ right),
         (start.evaluate_quadratic_forms(matrices), np.vecdot(left @ matrices, left).T),
     ]
     for actual, expected in pairs:
@@ -51,21 +49,6 @@ def test_linear_functions_are_extrapolated():
     basis, points = build_basis(data, np.zeros(2)), np.array([[5.0, 0], [-4, 6]])
     values = basis.evaluate(basis.interpolate(basis.nodes), points)
     np.testing.assert_allclose(values, points, atol=0.05)
-
-
-def test_order_two_error_covariances_match_simulation():
-    rng, intervals = np.random.default_rng(2), np.tile([2, 5, 3], 10)
-    indices = np.append(0, np.cumsum(intervals)) * 20
-    velocities = np.cumsum(rng.normal(0, 0.05**0.5, (4000, indices[-1] + 1)), axis=1)
-    diffusive = np.cumsum(velocities, axis=1)[:, indices] * 0.05
-    dataset = Trajectories(diffusive[0, :, None], np.zeros(len(indices), int), 1.0 * intervals)
-    data = VectorIncrements.from_trajectories(dataset, np.zeros(1), 2)
-    samples = diffusive, rng.normal(size=diffusive.shape)
-    for positions, expected in zip(samples, data.error_covariances, strict=True):
-        covariance = np.cov(np.diff(np.diff(positions) / intervals).T)
-        for lag in range(3):
-            actual = np.diagonal(covariance, lag)
-            np.testing.assert_allclose(actual, expected[lag, lag:], atol=0.08 * expected.max())
 
 
 def test_nadaraya_watson_equals_its_formula():

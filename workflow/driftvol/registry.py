@@ -72,6 +72,10 @@ _FIELD_MODELS = (
     "three-wells",
     "neural-rates",
     "vortex",
+    "free-plane",
+    "square-box",
+    "predator-prey",
+    "duffing",
     "thomas",
     "oscillator",
     "van-der-pol",
@@ -130,6 +134,9 @@ MODELS: dict[Kind, dict[str, Entry]] = {
         "student-steps": Entry("models.tracks:STUDENT_STEPS"),
         "morse": Entry("models.tracks:MORSE"),
         "gene-switch": Entry("models.tracks:GENE_SWITCH"),
+        "box": Entry("models.tracks:BOX"),
+        "allee": Entry("models.tracks:ALLEE"),
+        "washboard": Entry("models.tracks:WASHBOARD"),
         **{
             name: Entry(f"models.fields:{name.upper().replace('-', '_')}", problem=FIELD_PROBLEM)
             for name in _FIELD_MODELS
@@ -178,6 +185,8 @@ METRICS: dict[Kind, dict[str, Entry]] = {
         "feature-coverage": Entry("study.metrics.drift:compute_feature_coverage"),
         "derived-coverage": Entry("study.metrics.drift:compute_derived_coverage"),
         "model-check": Entry("study.metrics.drift:compute_check_failure"),
+        "components": Entry("study.metrics.drift:list_found_components"),
+        "fixed-points": Entry("study.metrics.drift:find_significant_trap"),
         "oscillator": Entry("study.metrics.oscillator:compute_oscillator_errors"),
     },
     "volatility": {
@@ -204,6 +213,8 @@ SETTINGS: dict[Kind, dict[str, Entry]] = {
         "centre_spread": Entry("study.problems.recording:shift_paths"),
         "trend": Entry("study.problems.recording:add_trend"),
         "field_of_view": Entry("study.problems.recording:limit_field_of_view"),
+        "resolution": Entry("study.problems.recording:round_states"),
+        "burst_gap": Entry("study.problems.recording:keep_bursts"),
     },
     "volatility": {},
 }

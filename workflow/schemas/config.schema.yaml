@@ -107,6 +107,16 @@ $defs:
         - {$ref: '#/$defs/Positive'}
         - {type: 'null'}
         default: null
+      resolution:
+        anyOf:
+        - {$ref: '#/$defs/Positive'}
+        - {type: 'null'}
+        default: null
+      burst_gap:
+        anyOf:
+        - {$ref: '#/$defs/Count'}
+        - {type: 'null'}
+        default: null
     type: object
   DriftSection:
     additionalProperties: false
@@ -195,6 +205,16 @@ $defs:
       field_of_view:
         anyOf:
         - {$ref: '#/$defs/Positive'}
+        - {type: 'null'}
+        default: null
+      resolution:
+        anyOf:
+        - {$ref: '#/$defs/Positive'}
+        - {type: 'null'}
+        default: null
+      burst_gap:
+        anyOf:
+        - {$ref: '#/$defs/Count'}
         - {type: 'null'}
         default: null
     type: object

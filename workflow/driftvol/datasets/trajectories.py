@@ -8,7 +8,7 @@ import numpy as np
 
 from driftvol.datasets.increments import Increments
 from driftvol.errors import InputError
-from driftvol.numerics.arrays import Array
+from driftvol.numerics.arrays import Array, find_missing_rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +46,11 @@ class Trajectories:
         if self.dimension != 1:
             raise InputError(f"states must have one coordinate, not {self.dimension}")
         return Increments.from_points(self.states[:, 0], self.path, self.steps)
+
+    def count_steps(self) -> int:
+        """Count the pairs of successive rows of a path that have no missing value."""
+        present = ~find_missing_rows(self.states)
+        return int(np.count_nonzero(present[1:] & present[:-1] & (self.path[1:] == self.path[:-1])))
 
     def to_array(self) -> tuple[Array, float]:
         """Return the states as an array (N, longest, d) padded with NaN, and the constant step."""

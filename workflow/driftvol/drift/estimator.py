@@ -1,28 +1,27 @@
-"""The default drift estimator: a Gaussian process, weighted and corrected for the time step."""
+"""The default drift estimator: Gaussian-process priors, in one state-space likelihood."""
 
 from argparse import BooleanOptionalAction
+from collections.abc import Collection
 from dataclasses import dataclass, replace
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from driftvol.datasets.trajectories import Trajectories
-from driftvol.drift.gp.regional import add_region_uncertainty, fit_region
-from driftvol.drift.gp.result import GaussianProcessResult
-from driftvol.drift.measurement import Measurement
+from driftvol.drift.angles import resolve_angles
+from driftvol.drift.fitting.outputs import ResultBuilder
+from driftvol.drift.fitting.procedure import fit_model
+from driftvol.drift.fitting.specification import COMPONENT_NAMES, Specification
 from driftvol.drift.result import DriftResult
+from driftvol.drift.results.curve import GaussianProcessResult, RegionResult
+from driftvol.drift.schemes import EULER, SCHEMES, define_scheme_option
 from driftvol.drift.screening import screen_increments
-from driftvol.drift.transitions.schemes import (
-    TransitionScheme,
-    define_scheme_option,
-    resolve_scheme,
-)
-from driftvol.errors import InputError, format_option
+from driftvol.drift.steps import Steps
+from driftvol.errors import InputError, format_option, require_one_of
 from driftvol.estimator import Estimator
 from driftvol.numerics.arrays import as_positive_number
 from driftvol.options import define_option
-lazy from driftvol.drift.vector.estimator import fit_field
 
 
 @dataclass(frozen=True)
@@ -31,10 +30,10 @@ class GaussianProcessEstimator(Estimator[Trajectories, DriftResult]):
 
     Parameters
     ----------
-    scheme : TransitionScheme or {"continuous", "euler"}
+    scheme : {"continuous", "euler"}
         Whether the data are samples of a diffusion, or one Euler step per observation.
     noise : bool, optional
-        Whether the positions have measurement noise. By default this is tested.
+        Whether the positions have measurement noise. By default the data decide.
     noise_deviation : float, optional
         The standard deviation of that noise, if it is known.
     exposure : float, optional
@@ -44,6 +43,9 @@ class GaussianProcessEstimator(Estimator[Trajectories, DriftResult]):
         coordinates, or a sequence with one for each and 0 for those that are not angles.
     order : {1, 2}
         With 2, the acceleration of a scalar position is fitted, by position and velocity.
+    components : list of str, optional
+        Exactly these of COMPONENT_NAMES, and those that the other options give. By default the
+        data decide.
 
     Notes
     -----
@@ -51,13 +53,12 @@ class GaussianProcessEstimator(Estimator[Trajectories, DriftResult]):
     """
 
     kind = "drift"
-    scheme: TransitionScheme | str = define_scheme_option()  # noqa: RUF009
+    scheme: str = define_scheme_option()
     noise: bool | None = define_option(
         None,
-        "whether the positions have measurement noise (default: tested)",
+        "whether the positions have measurement noise (default: the data decide)",
         action=BooleanOptionalAction,
     )
-
     noise_deviation: float | None = define_option(
         None, "standard deviation of the measurement noise, if known", type=float
     )
@@ -73,9 +74,15 @@ class GaussianProcessEstimator(Estimator[Trajectories, DriftResult]):
     order: int = define_option(
         1, "2 fits the acceleration by position and velocity (default: 1)", type=int, choices=(1, 2)
     )
+    components: Collection[str] | None = define_option(
+        None,
+        "exactly these components, or none (default: the data decide)",
+        nargs="*",
+        choices=COMPONENT_NAMES,
+    )
 
     def __post_init__(self) -> None:
-        resolve_scheme(self.scheme)
+        require_one_of(self.scheme, SCHEMES, "scheme")
         if isinstance(self.order, bool) or not np.isscalar(self.order) or self.order not in (1, 2):
             raise InputError(f"order must be 1 or 2, not {self.order!r}")
         if not (self.noise is None or (np.isscalar(self.noise) and self.noise in (True, False))):
@@ -83,49 +90,66 @@ class GaussianProcessEstimator(Estimator[Trajectories, DriftResult]):
                 f"noise must be True, False or None, not {self.noise!r}; "
                 f"for a known noise level use {format_option('noise_deviation')}"
             )
-        if self.measurement.noise_deviation and self.noise is False:
-            raise InputError("noise_deviation cannot be given with noise=False")
+        if self.period is not None and np.size(self.period) == 1:
+            as_positive_number(cast(float, self.period), "period")  # several need the data
+        self.build_specification()
 
-    @property
-    def measurement(self) -> Measurement:
-        """The validated options that describe the recording. Zero means no noise, or no blur."""
+    def build_specification(self) -> Specification:
+        """Combine the options that concern the components. Raise InputError if they conflict."""
         deviation, exposure = (
-            None
-            if value is None
-            else 0.0
-            if np.array_equal(value, 0)
-            else as_positive_number(value, name)
-            for name, value in (
-                ("noise_deviation", self.noise_deviation),
-                ("exposure", self.exposure),
-            )
+            _parse_size(getattr(self, name), name) for name in ("noise_deviation", "exposure")
         )
-        # Those of several coordinates are validated with the data.
-        is_single = self.period is not None and np.size(self.period) == 1
-        period = as_positive_number(cast(float, self.period), "period") if is_single else None
-        return Measurement(self.noise, deviation, exposure or 0.0, period)
+        listed: Any = [self.components] if isinstance(self.components, str) else self.components
+        if not isinstance(listed, Collection | None):
+            raise InputError(f"components must be a list of names, not {listed!r}")
+        for name in listed if listed is not None else ():
+            require_one_of(name, COMPONENT_NAMES, "each of components")
+        required = set(listed if listed is not None else ())
+        if self.noise is not None and not self.noise and (deviation or "noise" in required):
+            option = "noise_deviation" if deviation else "the component 'noise'"
+            raise InputError(f"{option} cannot be given with noise=False")
+        if self.order == 1 and "velocity" in required:
+            raise InputError("the component 'velocity' needs order=2")
+        if self.order == 2 and (exposure or "exposure" in required or self.scheme == EULER):
+            raise InputError("order=2 cannot be combined with exposure or with scheme='euler'")
+        if "boundary" in required and (self.order == 2 or self.period is not None):
+            raise InputError("the component 'boundary' cannot be required with order=2 or a period")
+        required |= {
+            name for name, x in (("noise", self.noise), ("velocity", self.order == 2)) if x
+        }
+        excluded = set() if listed is None else set(COMPONENT_NAMES) - required
+        # An exposure and an error in a given noise have the same effect.
+        if self.order == 2 or self.scheme == EULER or deviation:
+            excluded |= {"exposure"} - required
+        if self.noise is not None and not self.noise:
+            excluded |= {"noise", "rounding"} - required
+        return Specification(self.scheme == EULER, required, excluded, deviation, exposure)
 
     def fit(self, dataset: Trajectories) -> DriftResult:
-        if dataset.dimension > 1 or self.order == 2 or np.size(cast(float, self.period)) != 1:
-            options = resolve_scheme(self.scheme), self.measurement, self.period, int(self.order)
-            return fit_field(dataset, *options)
-        return self.fit_scalar(dataset)
+        if dataset.dimension == 1 and self.order == 1:
+            return self.fit_scalar(dataset)
+        dataset, periods, arcs = resolve_angles(dataset, self.period)
+        steps = Steps.from_trajectories(dataset, periods)
+        screened = steps.drop_outliers()
+        fit = fit_model(screened, periods, self.build_specification())
+        result = ResultBuilder(*fit, len(steps) - len(screened)).build_field()
+        return replace(result, arcs=arcs, skipped_count=dataset.count_steps() - len(steps))
 
     def fit_scalar(self, dataset: Trajectories) -> GaussianProcessResult:
-        """Fit a scalar state of order 1."""
-        data, scheme = dataset.increments, resolve_scheme(self.scheme)
-        measurement = self.measurement
-        measurement.require_plausible(data)
-        regions = tuple(
-            fit_region(increments, scheme, measurement)
-            for increments in screen_increments(dataset, measurement.period)
-        )
-        used_count = sum(region.increment_count - region.outlier_count for region in regions)
-        return GaussianProcessResult(regions, len(data) - used_count, measurement.exposure)
+        """Fit a scalar state of order 1, in each region that its paths do not leave."""
+        dataset, periods, arcs = resolve_angles(dataset, self.period)
+        parts, regions = screen_increments(dataset, periods[0] or None), list[RegionResult]()
+        screened_count = len(dataset.increments) - sum(map(len, parts))
+        for data in parts:
+            steps = Steps.from_increments(data, bool(periods[0]))
+            fit = fit_model(steps, periods, self.build_specification())
+            regions.append(ResultBuilder(*fit, 0 if regions else screened_count).build_region())
+        outlier_count = sum(region.outlier_count for region in regions)
+        return GaussianProcessResult(tuple(regions), outlier_count, arcs=arcs)
 
-    def add_uncertainty[T: DriftResult](self, result: T, dataset: Trajectories) -> T:
-        if not isinstance(result, GaussianProcessResult):
-            return result
-        regions = screen_increments(dataset, self.measurement.period)
-        pairs = zip(result.regions, regions, strict=True)
-        return replace(result, regions=tuple(add_region_uncertainty(*pair) for pair in pairs))
+
+def _parse_size(value: Any, name: str) -> float | None:
+    """Validate the size of a component. Zero means that it is absent."""
+    if value is None:
+        return None
+    return 0.0 if np.array_equal(value, 0) else as_positive_number(value, name)

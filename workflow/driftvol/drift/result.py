@@ -11,6 +11,7 @@ from driftvol.numerics.arrays import Array, iter_chunks
 from driftvol.numerics.bands import (
     compute_pointwise_critical_value,
     compute_simultaneous_critical_value,
+    compute_symmetric_root,
 )
 
 # Limits on memory and time, chosen during development.
@@ -73,7 +74,7 @@ class Curve(ABC):
 
     def compute_limits(self, x: Array, errors: Array, critical_value: float) -> Array:
         """Compute the limits (2, m) at `critical_value` times the standard `errors` (m,)."""
-        return self(x) + np.outer([-critical_value, critical_value], errors)
+        return self(x) + np.multiply.outer([-critical_value, critical_value], errors)
 
 
 class DriftResult(Curve, Result):
@@ -143,15 +144,13 @@ class DifferenceCurve(Curve):
 
     @property
     def conservative(self) -> Curve:
-        return DifferenceCurve(self.first.conservative, self.second.conservative)
+        return type(self)(self.first.conservative, self.second.conservative)
 
 
 def draw_gaussian_errors(covariance: Array, count: int, rng: np.random.Generator) -> Array:
     """Draw `count` rows with the (m, m) `covariance`, in antithetic pairs."""
     deviations = np.sqrt(np.maximum(np.diag(covariance), np.finfo(float).tiny))
-    values, vectors = np.linalg.eigh(covariance / deviations / deviations[:, None])
-    # The symmetric root does not depend on the signs of the eigenvectors.
-    root = (vectors * np.sqrt(np.maximum(values, 0))) @ vectors.T
+    root = compute_symmetric_root(covariance / deviations / deviations[:, None])
     half = rng.standard_normal((count // 2, len(root))) @ root * deviations
     return np.vstack([half, -half])
 

@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 
 from driftvol.datasets.increments import Increments
-from driftvol.drift.gp.splines import SplineBasis
 from driftvol.drift.screening import trim_extreme_states
+from driftvol.drift.terms.splines import SplineBasis
 from driftvol.numerics.arrays import Array, iter_chunks
 from driftvol.storage import Storable
 lazy from driftvol.drift.binning import add_binned_steps

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from driftvol.models.tracks import fold_states
 from driftvol.numerics.arrays import Array
 
 
@@ -61,6 +62,17 @@ class FieldModel:
         return states
 
 
+@dataclass(frozen=True)
+class ReflectedFieldModel(FieldModel):
+    """Paths that are folded into a square. Without a drift, that is reflection at walls."""
+
+    def simulate(
+        self, rng: np.random.Generator, paths: int, steps: int, dt: float, substeps: int = 1
+    ) -> Array:
+        """Simulate as `FieldModel` does, and fold."""
+        return fold_states(super().simulate(rng, paths, steps, dt, substeps))
+
+
 def _compute_trap_drift(states: Array, rotation: float = 2.0) -> Array:
     return states @ np.array([[-1, rotation], [-rotation, -1]])
 
@@ -109,6 +121,18 @@ def _compute_van_der_pol_acceleration(states: Array) -> Array:
     return (1 - position**2) * velocity - position
 
 
+def _compute_predation_drift(states: Array) -> Array:
+    prey, predator = np.exp(states.T)
+    return np.column_stack(
+        [1.5 - 0.5 * prey - predator, 2 * prey / (1 + prey) - 0.8 - 0.2 * predator]
+    )
+
+
+def _compute_duffing_acceleration(states: Array) -> Array:
+    position, velocity = states[:, :1], states[:, 1:]
+    return position - position**3 - 0.6 * np.tanh(2 * velocity)
+
+
 ROTATING_TRAP = FieldModel("rotating-trap", _compute_trap_drift, lambda states: 0.5)
 CUBIC_FIELD = FieldModel("cubic-field", _compute_cubic_drift, lambda states: 0.5)
 CELLULAR_FLOW = FieldModel("cellular-flow", _compute_cellular_drift, lambda states: 0.7)
@@ -121,7 +145,13 @@ OSCILLATOR = FieldModel(
 VAN_DER_POL = FieldModel(
     "van-der-pol", _compute_van_der_pol_acceleration, lambda states: 1.0, spread=1.0, order=2
 )
-
-# Held out: no estimator was developed or calibrated on these.
 NEURAL_RATES = FieldModel("neural-rates", _compute_neural_drift, lambda states: 0.5)
 VORTEX = FieldModel("vortex", _compute_vortex_drift, lambda states: 0.5)
+FREE_PLANE = FieldModel("free-plane", np.zeros_like, lambda states: 1.0, spread=0.3)
+SQUARE_BOX = ReflectedFieldModel("square-box", np.zeros_like, lambda states: 1.0, spread=0.3)
+
+# Held out: no estimator was developed or calibrated on these.
+PREDATOR_PREY = FieldModel("predator-prey", _compute_predation_drift, lambda states: 0.4)
+DUFFING = FieldModel(
+    "duffing", _compute_duffing_acceleration, lambda states: 0.8, spread=1.0, order=2
+)

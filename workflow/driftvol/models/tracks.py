@@ -53,6 +53,22 @@ class StudentStepModel(DriftModel):
         return states
 
 
+@dataclass(frozen=True)
+class ReflectedModel(DriftModel):
+    """Paths that are folded into [-1, 1]. Without a drift, that is reflection at walls."""
+
+    def simulate(
+        self, rng: np.random.Generator, paths: int, steps: int, dt: float, substeps: int = 1
+    ) -> Array:
+        """Simulate as `DriftModel` does, and fold."""
+        return fold_states(super().simulate(rng, paths, steps, dt, substeps))
+
+
+def fold_states(states: Array) -> Array:
+    """Reflect `states` at -1 and 1, until they lie between."""
+    return np.abs((states + 3) % 4 - 2) - 1
+
+
 ORNSTEIN_UHLENBECK = DriftModel("ou", np.negative, lambda x: 1.0, start=0.0)
 SHALLOW_WELL = DriftModel("shallow-well", lambda x: x - x * x * x, lambda x: 0.7, start=0.0)
 SATURATING = DriftModel(
@@ -62,10 +78,10 @@ GEOMETRIC = DriftModel("geometric", lambda x: 0.5 * x, lambda x: 0.2 * x, start=
 SQUARE_ROOT = DriftModel("square-root", lambda x: 1 - x, lambda x: np.sqrt(np.abs(x)), start=1.0)
 POPULATION = DriftModel("population", lambda x: x * (1 - x / 100), lambda x: 0.3 * x, start=5.0)
 FREE = DriftModel("free", np.zeros_like, lambda x: 1.0, start=0.0)
+BOX = ReflectedModel("box", np.zeros_like, lambda x: 1.0, start=0.0)
 COUNTS = ImmigrationDeathModel("counts")
 STUDENT_STEPS = StudentStepModel("student-steps", np.negative, lambda x: 1.0, start=0.0)
 
-# Held out: no estimator was developed or calibrated on these.
 MORSE = DriftModel("morse", lambda x: np.exp(-2 * x) - np.exp(-x) - 0.3 * x, lambda x: 0.6, 0.0)
 GENE_SWITCH = DriftModel(
     "gene-switch",
@@ -73,3 +89,9 @@ GENE_SWITCH = DriftModel(
     lambda x: 0.35 + 0.1 * np.tanh(x - 1),
     start=1.0,
 )
+
+# Held out: no estimator was developed or calibrated on these.
+ALLEE = DriftModel(
+    "allee", lambda x: 0.2 + x * (x - 1) * (1 - x / 3), lambda x: 0.5 + 0.2 * np.tanh(x - 1), 1.0
+)
+WASHBOARD = DriftModel("washboard", lambda x: 0.4 - np.sin(3 * x) - 0.3 * x, lambda x: 0.7, -1.0)

@@ -26,11 +26,15 @@ def compute_simultaneous_critical_value(covariance: Array, level: float) -> floa
         return pointwise
     deviation = np.sqrt(variance[usable])
     correlation = covariance[np.ix_(usable, usable)] / np.outer(deviation, deviation)
-    values, vectors = np.linalg.eigh(correlation)
-    # The symmetric root does not depend on the signs of the eigenvectors.
-    root = (vectors * np.sqrt(np.maximum(values, 0))) @ vectors.T
+    root = compute_symmetric_root(correlation)
     errors = np.random.default_rng(0).standard_normal((DRAW_COUNT, len(root))) @ root
     return max(pointwise, float(np.quantile(np.abs(errors).max(axis=1), level)))
+
+
+def compute_symmetric_root(covariances: Array) -> Array:
+    """Compute the root of matrices (..., m, m) that the signs of eigenvectors do not affect."""
+    values, vectors = np.linalg.eigh(covariances)
+    return (vectors * np.sqrt(np.maximum(values, 0))[..., None, :]) @ vectors.mT
 
 
 def with_variance(covariance: Array, variance: Array) -> Array:

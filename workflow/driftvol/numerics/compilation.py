@@ -71,7 +71,7 @@ compile_ordered_kernel = partial(compile_kernel, reassociate=False)
 
 def _describe_type(value: Any) -> object:
     """Return what determines `numba.typeof(value)`, which is too slow to use at every call."""
-    if isinstance(value, np.ndarray):
+    if isinstance(value, np.ndarray | np.void):
         flags = value.flags
         return value.dtype, value.ndim, flags.c_contiguous, flags.f_contiguous, flags.writeable
     return (type(value), *map(_describe_type, value)) if isinstance(value, tuple) else type(value)

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
 
-from driftvol.drift.vector.result import complete_flow
+from driftvol.drift.results.field import complete_flow
 from driftvol.numerics.arrays import Array
 from driftvol.numerics.grids import build_grid_points
 from driftvol.plotting.drift_axes import PlottedFit, set_default_labels
@@ -23,6 +23,7 @@ MIN_LINE_WIDTH, MAX_LINE_WIDTH = 0.4, 1.8
 SECTION_HALF_WIDTH = 0.1  # of the range: fixed points this near a section are marked in it
 DENSITY_HEADROOM = 1.6  # keeps the darkest grey light enough for the streamlines
 LEGEND_HEADROOM = 1.25
+MAX_ARROW_COUNT, FAINT_ALPHA = 300, 0.25
 SPARSE_COLOUR, GROUP_PANEL_SIZE = "#fbf3e4", 4.2
 
 
@@ -81,6 +82,32 @@ def _draw_groups(figure: Figure, fits: list[PlottedFit]) -> None:
         _draw_field(axes, fit, (0, 1), get_colour(index), has_background=True)
         axes.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]))
         axes.set_title(f"{escape_label(fit.label)}: {axes.get_title()}")
+
+
+def draw_differences(axes: Axes, fits: list[PlottedFit], colour: Any) -> None:
+    """Draw each group's difference from the first as arrows, opaque where it is significant."""
+    for index, fit in enumerate(fits):
+        if table := fit.difference:
+            states = np.column_stack([table[name] for name in fit.analysis.state_columns])
+            values, lower, upper = (
+                np.column_stack([table[name] for name in table if name.startswith(prefix)])
+                for prefix in ("difference", "simultaneous_lower", "simultaneous_upper")
+            )
+            distances = np.abs(states[:, 2:] - fit.analysis.support.centre[2:]).sum(axis=1)
+            rows = np.flatnonzero(~table["sparse"] & (distances == distances.min()))
+            rows = rows[:: 1 + len(rows) // MAX_ARROW_COUNT]
+            arrows = np.pad(values, ((0, 0), (states.shape[1] - values.shape[1], 0)))[rows, :2]
+            alpha = np.where(((lower > 0) | (upper < 0)).any(axis=1), 1, FAINT_ALPHA)[rows]
+            own_colour = get_colour(index) if colour is None else colour
+            if len(rows):
+                axes.quiver(
+                    *states[rows, :2].T, *arrows.T, color=own_colour, alpha=alpha, angles="xy"
+                )
+            axes.plot([], [], color=own_colour, label=fit.legend_label)
+    title = f"Drift minus that of {fits[0].legend_label}; faint where not significant"
+    _set_plane_labels(axes, fits[0], (0, 1), title)
+    if axes.get_legend_handles_labels()[0]:
+        axes.legend(frameon=True)
 
 
 def draw_panel(axes: Axes, panel: str, fit: PlottedFit, colour: Any) -> None:

@@ -9,10 +9,11 @@ from numpy.typing import ArrayLike
 
 from driftvol.datasets.return_series import ReturnSeries
 from driftvol.datasets.trajectories import Trajectories
+from driftvol.errors import require_one_of
 from driftvol.estimator import Estimator
 from driftvol.numerics.arrays import Array, as_positive
 from driftvol.plugins.methods import Estimate
-lazy from driftvol.drift.transitions.schemes import TransitionScheme, resolve_scheme
+lazy from driftvol.drift.schemes import SCHEMES
 lazy from driftvol.volatility.squared_returns import SquaredReturns, compute_squared_returns
 
 
@@ -41,14 +42,15 @@ class DriftFunctionEstimator(Estimator[Trajectories, Estimate]):
 
     kind = "drift"
     function: Callable[..., Any]
-    scheme: TransitionScheme | str = "continuous"
+    scheme: str = "continuous"
     bandwidth: ArrayLike | None = None
 
     def fit(self, dataset: Trajectories, *truth: Any) -> Estimate:
+        require_one_of(self.scheme, SCHEMES, "scheme")
         paths, dt = dataset.to_array()
         bandwidths = None if self.bandwidth is None else as_positive(self.bandwidth, "bandwidth")
         paths = paths[..., 0] if dataset.dimension == 1 else paths
-        sample = DriftSample(paths, dt, resolve_scheme(self.scheme).name, bandwidths)
+        sample = DriftSample(paths, dt, self.scheme, bandwidths)
         return _as_estimate(self.function(sample, *truth))
 
 

@@ -1,6 +1,7 @@
 """The object that `fit_drift` returns."""
 
 from collections.abc import Callable, Iterable
+from copy import deepcopy
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
@@ -15,6 +16,7 @@ from driftvol.api.drift.summary import format_drift_summary
 from driftvol.api.fit import SUMMARY_FORMAT_VERSION, Fit
 from driftvol.datasets.preprocessing_log import PreprocessingLog
 from driftvol.drift.analysis.base import DEFAULT_LEVEL, DriftAnalysis
+from driftvol.drift.angles import wrap_to_arcs
 from driftvol.drift.check.model_check import combine_checks
 from driftvol.drift.result import DriftResult
 from driftvol.errors import InputError
@@ -91,7 +93,7 @@ class DriftFit(Fit):
         return self._evaluate(self._analysis.compute_diffusion_matrix, x)
 
     def diffusion_band(self, x: ArrayLike, level: float = DEFAULT_LEVEL) -> Arrays:
-        """Compute a pointwise confidence band of a scalar s. Parameters are as in `band`."""
+        """Compute a pointwise confidence band of s. Parameters are as in `band`."""
         return self._evaluate_several(self._analysis.compute_diffusion_band, x, level)
 
     def noise_deviation(self, x: ArrayLike) -> Array:
@@ -147,7 +149,8 @@ class DriftFit(Fit):
         estimate, lower, upper : ndarray, of the broadcast shape
         """
         quantities = self._analysis.create_quantities(level)
-        starts, targets = as_numbers(start, "start"), as_numbers(target, "target")
+        starts = self._wrap_angles(as_numbers(start, "start"))
+        targets = self._wrap_angles(as_numbers(target, "target"))
         try:
             starts, targets = np.broadcast_arrays(starts, targets)
         except ValueError:
@@ -210,7 +213,8 @@ class DriftFit(Fit):
         if starts.shape not in (shape, shape[1:]) or np.isnan(starts).any():
             raise InputError(f"start must have the shape {shape[1:]} or {shape}, without NaN")
         rng = np.random.default_rng(seed)
-        return self._analysis.simulate_paths(np.broadcast_to(starts, shape), times, rng)
+        wrapped = self._wrap_angles(starts := np.broadcast_to(starts, shape))
+        return self._analysis.simulate_paths(wrapped, times, rng) + (starts - wrapped)[:, None]
 
     @property
     def panels(self) -> tuple[str, ...]:
@@ -239,6 +243,16 @@ class DriftFit(Fit):
     def noise_deviations(self) -> Array:
         """The standard deviation of the measurement noise in each observed coordinate."""
         return self._analysis.reference.noise_deviations.copy()
+
+    @property
+    def components(self) -> dict[str, dict[str, Any]]:
+        """The default estimator's components by name, with their estimates and 95% intervals."""
+        return deepcopy(self._analysis.reference.components or {})
+
+    @property
+    def log_likelihood(self) -> float:
+        """The default estimator's log density of each observation given the earlier ones."""
+        return float(self._analysis.reference.log_likelihood)
 
     @property
     def fixed_points(self) -> list[dict[str, Any]]:
@@ -292,6 +306,7 @@ class DriftFit(Fit):
             "increments": analysis.increment_count,
             "smoothing": analysis.result.describe_smoothing(),
             **analysis.describe(self.coordinate_names),
+            "components": self.components,
             "model_check": self.model_check,
         } | log
 
@@ -310,6 +325,12 @@ class DriftFit(Fit):
     def _state_shape(self) -> tuple[int, ...]:
         return (len(self.coordinate_names),) if self.coordinate_names[1:] else ()
 
+    def _wrap_angles(self, states: Array) -> Array:
+        """Shift the angles that were fitted on an arc by whole periods, towards that arc."""
+        if (arcs := getattr(self._result, "arcs", None)) is None:
+            return states
+        return wrap_to_arcs(states, np.pad(arcs, ((0, 0), (0, self.order - 1))).squeeze())
+
     def _parse_states(self, x: ArrayLike) -> tuple[Array, tuple[int, ...]]:
         """Return the states `x` along one axis, and the shape that this axis had."""
         states, state_shape = as_numbers(x, "x"), self._state_shape
@@ -326,6 +347,7 @@ class DriftFit(Fit):
     ) -> dict[Key, Array]:
         """Apply a function of m finite states to `x`. Each of its arrays has a first axis of m."""
         states, shape = self._parse_states(x)
+        states = self._wrap_angles(states)
         present = ~find_missing_rows(states.reshape(len(states), len(self.coordinate_names)))
         arrays = function(states[present] if present.any() else np.zeros((1, *states.shape[1:])))
         for key, values in arrays.items():

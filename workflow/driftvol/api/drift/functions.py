@@ -13,7 +13,7 @@ from driftvol.api.drift.input import read_trajectories, split_groups
 from driftvol.api.methods import PluginFiles, create_estimator
 from driftvol.datasets.preprocessing_log import PreprocessingLog
 from driftvol.drift.analysis.preparation import prepare_field_analysis, prepare_scalar_analysis
-from driftvol.drift.transitions.schemes import TrapezoidScheme, resolve_scheme
+from driftvol.drift.schemes import CONTINUOUS
 from driftvol.errors import InputError
 from driftvol.estimator import Estimator
 from driftvol.io.options import SECONDS_PER_UNIT, TrackOptions
@@ -75,7 +75,7 @@ def fit_drift(
     prepare = prepare_field_analysis if len(names) > 1 else prepare_scalar_analysis
     with show_progress("Fitting"):
         result, analysis = prepare(estimator, estimator.fit(trajectories), trajectories, log)
-    scheme = resolve_scheme(getattr(estimator, "scheme", TrapezoidScheme.name)).name
+    scheme = getattr(estimator, "scheme", CONTINUOUS)
     return DriftFit(name, scheme, time_unit, names, order, log, analysis, result)
 
 

@@ -16,8 +16,7 @@ from driftvol.api.fit import SUMMARY_FORMAT_VERSION, Fit, format_closing_lines
 from driftvol.datasets.preprocessing_log import PreprocessingLog
 from driftvol.drift.analysis.base import DEFAULT_LEVEL
 from driftvol.errors import InputError, require_one_of
-from driftvol.numerics.arrays import Array, as_numbers
-lazy from driftvol.plotting.drift import draw_differences
+from driftvol.numerics.arrays import Array
 lazy from driftvol.plotting.drift_axes import PlottedFit
 
 
@@ -47,7 +46,7 @@ class GroupedFits(Fit, Mapping[str, DriftFit]):
 
     @property
     def panels(self) -> tuple[str, ...]:
-        return self._first.panels + ("difference",) * self._first._analysis.has_differences
+        return (*self._first.panels, "difference")
 
     def compute_difference(
         self,
@@ -70,13 +69,13 @@ class GroupedFits(Fit, Mapping[str, DriftFit]):
         -------
         pandas.DataFrame
             With the columns `x`, `difference`, `lower`, `upper`, `simultaneous_lower`,
-            `simultaneous_upper` and `sparse`.
+            `simultaneous_upper` and `sparse`. A field has the first six for each coordinate.
         """
         for name, label in (("group", group), ("baseline", baseline)):
             require_one_of(str(label), self.fits, name)
         if str(group) == str(baseline):
             raise InputError(f"group and baseline are both {group!r}")
-        states = None if x is None else as_numbers(x, "x").ravel()
+        states = None if x is None else self._first._wrap_angles(self._first._parse_states(x)[0])
         if states is not None and (not len(states) or np.isnan(states).any()):
             raise InputError("x must have one or more states, and no NaN")
         table = self[group]._analysis.tabulate_difference(self[baseline]._analysis, states, level)
@@ -93,14 +92,12 @@ class GroupedFits(Fit, Mapping[str, DriftFit]):
         return super().to_tables() | differences
 
     def to_dict(self) -> dict[str, Any]:
-        summary = {
+        return {
             "format_version": SUMMARY_FORMAT_VERSION,
             "converged": self.converged,
             "groups": {label: fit.to_dict() for label, fit in self.items()},
+            "differences": self._test_differences(),
         } | self.log.to_dict()
-        if self._first._analysis.has_differences:
-            summary["differences"] = self._test_differences()
-        return summary
 
     def summary(self) -> str:
         sections = [f"Group {label}\n{fit.summary()}" for label, fit in self.items()]
@@ -117,7 +114,11 @@ class GroupedFits(Fit, Mapping[str, DriftFit]):
     def _test_differences(self) -> dict[str, dict[str, Any]]:
         differences = {}
         for label, table in self._differences.items():
-            differs = (table["simultaneous_lower"] > 0) | (table["simultaneous_upper"] < 0)
+            lower, upper = (
+                np.array([table[name] for name in table if name.startswith(f"simultaneous_{side}")])
+                for side in ("lower", "upper")
+            )
+            differs = (lower > 0) | (upper < 0)
             significant = bool(np.any(differs & ~table["sparse"]))
             differences[label] = {"baseline": self._baseline, "significant": significant}
         return differences
@@ -137,8 +138,7 @@ class GroupedFits(Fit, Mapping[str, DriftFit]):
         return {
             label: table
             for label, fit in list(self.items())[1:]
-            if baseline.has_differences
-            and (table := fit._analysis.tabulate_difference(baseline, None, DEFAULT_LEVEL))
+            if (table := fit._analysis.tabulate_difference(baseline, None, DEFAULT_LEVEL))
         }
 
     def _prepare_plots(self, label: str | None) -> list[PlottedFit]:
@@ -154,7 +154,7 @@ class GroupedFits(Fit, Mapping[str, DriftFit]):
 
     def _draw_panel(self, axes: Axes, panel: str, label: str | None, color: Any) -> None:
         if panel == "difference":
-            draw_differences(axes, self._prepare_plots(label), color)
+            self._first._plots.draw_differences(axes, self._prepare_plots(label), color)
         else:
             for plot in self._prepare_plots(label):
                 self._first._plots.draw_panel(axes, panel, plot, color)

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from driftvol.storage import Deferred, Storable
 lazy from driftvol.drift.dynamics.quantities import DerivedQuantities
 
 DEFAULT_LEVEL = 0.95  # of the bands in tables and summaries; a convention
+BAND_COLUMNS = "lower", "upper", "simultaneous_lower", "simultaneous_upper"
 MAX_SUBSTEP_COUNT, MAX_SIMULATION_SIZE = 10**6, 10**9  # in one path and in all: a few minutes
 
 
@@ -47,8 +48,6 @@ class DriftAnalysis(Storable, ABC):
     path_count: int
     increment_count: int
 
-    has_differences: ClassVar[bool] = False  # whether `tabulate_difference` is supported
-
     @abstractmethod
     def compute_band(self, states: Array, level: float, simultaneous: bool) -> Iterable[Array]:
         """Compute the lower and the upper confidence limit of the drift."""
@@ -56,6 +55,10 @@ class DriftAnalysis(Storable, ABC):
     @abstractmethod
     def compute_diffusion(self, states: Array) -> Array:
         """Compute s, the coefficient of dW."""
+
+    @abstractmethod
+    def compute_diffusion_band(self, states: Array, level: float) -> Array:
+        """Compute the lower and the upper pointwise confidence limit of s."""
 
     @abstractmethod
     def compute_diffusion_matrix(self, states: Array) -> Array:
@@ -76,6 +79,10 @@ class DriftAnalysis(Storable, ABC):
     @abstractmethod
     def tabulate(self, states: Array, level: float) -> dict[str, Array]:
         """Compute the columns of a table, apart from `state_columns` and "sparse"."""
+
+    @abstractmethod
+    def tabulate_difference(self, baseline: Any, x: Array | None, level: float) -> dict[str, Array]:
+        """Tabulate this drift minus that of `baseline`, by default where both have data."""
 
     @property
     @abstractmethod
@@ -105,17 +112,9 @@ class DriftAnalysis(Storable, ABC):
         """The key `gradient_test` of a summary."""
         return None
 
-    def compute_diffusion_band(self, states: Array, level: float) -> Array:
-        """Compute the pointwise confidence limits of s, shape (2, m)."""
-        raise InputError("diffusion_band needs a state of one coordinate and order=1")
-
     def create_quantities(self, level: float) -> DerivedQuantities:
         """Create the calculator of the potential, the stationary density and the time scales."""
         raise InputError("derived quantities need a state of one coordinate and order=1")
-
-    def tabulate_difference(self, baseline: Any, x: Array | None, level: float) -> dict[str, Array]:
-        """Tabulate this drift minus that of `baseline`, by default where both have data."""
-        raise InputError("compute_difference needs a state of one coordinate and order=1")
 
 
 def require_simulation_size(times: Array, count: int, substep_count: int) -> None:

@@ -1,17 +1,18 @@
 """The analysis of a drift field: a vector state, or order 2."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations_with_replacement
 from typing import Any
 
 import numpy as np
 
-from driftvol.drift.analysis.base import DriftAnalysis, require_simulation_size
-from driftvol.drift.vector.fixed_points import find_fixed_points
-from driftvol.drift.vector.result import FieldResult
-from driftvol.drift.vector.simulator import FieldSimulator
-from driftvol.drift.vector.support import FieldSupport
+from driftvol.drift.analysis.base import BAND_COLUMNS, DriftAnalysis, require_simulation_size
+from driftvol.drift.analysis.field_fixed_points import find_fixed_points
+from driftvol.drift.analysis.field_support import FieldSupport
+from driftvol.drift.dynamics.field_simulator import FieldSimulator
+from driftvol.drift.result import Curve
+from driftvol.drift.results.field import FieldDifference, FieldResult
 from driftvol.numerics.arrays import Array
 
 # Conventions of the summary and of the default table.
@@ -36,17 +37,14 @@ class FieldAnalysis(DriftAnalysis):
     mean_diffusion_matrix: Array
     gradient_p_value: float | None
 
-    def compute_band(self, states: Array, level: float, simultaneous: bool) -> tuple[Array, Array]:
-        reference, centre = self.reference, self.result(states)
-        critical_value = reference.compute_critical_value(states, level, simultaneous)
-        radius = critical_value * reference.compute_standard_error(states)
-        radius += np.abs(centre - reference(states))
-        return centre - radius, centre + radius
+    def compute_band(self, states: Array, level: float, simultaneous: bool) -> Array:
+        return _widen_band(self.reference, self.result(states), states, level, simultaneous)
 
     def compute_diffusion(self, states: Array) -> Array:
-        # The polar factor of the Cholesky root, which is accurate whatever the units.
-        left, values, _ = np.linalg.svd(np.linalg.cholesky(self.reference.diffusion(states)))
-        return (left * values[:, None]) @ left.mT
+        return _compute_matrix_root(self.reference.diffusion(states))
+
+    def compute_diffusion_band(self, states: Array, level: float) -> Array:
+        return self.reference.diffusion.compute_band(_compute_matrix_root, states, level)
 
     def compute_diffusion_matrix(self, states: Array) -> Array:
         return self.reference.diffusion(states) / 2
@@ -63,14 +61,42 @@ class FieldAnalysis(DriftAnalysis):
         return self.support.build_grid(TABLE_AXIS_SIZES[len(self.state_columns)])
 
     def tabulate(self, states: Array, level: float) -> dict[str, Array]:
-        drift, (lower, upper) = self.result(states), self.compute_band(states, level, False)
-        matrix, indices = self.compute_diffusion_matrix(states), range(drift.shape[1])
-        if self.reference.order == 2:
-            return {"acceleration": drift, "lower": lower, "upper": upper, "D": matrix}
-        arrays = {"drift": drift, "lower": lower, "upper": upper}
-        table = {f"{name}{k + 1}": array[:, k] for name, array in arrays.items() for k in indices}
-        pairs = combinations_with_replacement(indices, 2)
-        return table | {f"D{i + 1}{j + 1}": matrix[:, i, j] for i, j in pairs}
+        diffusion, (lower, upper) = (
+            self.reference.diffusion,
+            self.compute_band(states, level, False),
+        )
+        name = "acceleration" if self.reference.order == 2 else "drift"
+        table = _name_components({name: self.result(states), "lower": lower, "upper": upper})
+        matrices = {"": self.compute_diffusion_matrix(states)}
+        if diffusion.covariances is not None:
+            limits = diffusion.compute_band(lambda matrix: matrix / 2, states, level)
+            matrices |= {"_lower": limits[0], "_upper": limits[1]}
+        for suffix, matrix in matrices.items():
+            for i, j in combinations_with_replacement(range(count := matrix.shape[1]), 2):
+                table[f"D{i + 1}{j + 1}{suffix}" if count > 1 else f"D{suffix}"] = matrix[:, i, j]
+        return table
+
+    def tabulate_difference(
+        self, baseline: FieldAnalysis, x: Array | None, level: float
+    ) -> dict[str, Array]:
+        if x is None:
+            lows, highs = np.stack([self.support.central_range, baseline.support.central_range], 1)
+            shared = np.array([lows.max(axis=0), highs.min(axis=0)])
+            if np.any(shared[0] >= shared[1]):
+                return {}
+            x = replace(self, support=replace(self.support, central_range=shared)).build_grid()
+        curve, values = (
+            FieldDifference(self.reference, baseline.reference),
+            self.result(x) - baseline.result(x),
+        )
+        bands = [
+            limit for kind in (False, True) for limit in _widen_band(curve, values, x, level, kind)
+        ]
+        table = _name_components(
+            {"difference": values} | dict(zip(BAND_COLUMNS, bands, strict=True))
+        )
+        sparse = self.support.is_sparse(x) | baseline.support.is_sparse(x)
+        return dict(zip(self.state_columns, x.T, strict=True)) | table | {"sparse": sparse}
 
     @property
     def state_columns(self) -> list[str]:
@@ -114,8 +140,8 @@ class FieldAnalysis(DriftAnalysis):
         if reference.has_long_steps:
             notes.append(
                 f"A step is {reference.relaxation_rate * reference.median_step:.2g} times the "
-                "field's time scale, which is long for the trapezoid rule. The bands include an "
-                "estimate of the bias."
+                "field's time scale, and the field is curved over it. The fit approximates the law "
+                "of such steps, and its bands include an estimate of the bias."
             )
         if not reference.is_noise_tested:
             notes.append(
@@ -126,3 +152,27 @@ class FieldAnalysis(DriftAnalysis):
         if getattr(self.result, "at_boundary", False):
             notes.append("The best bandwidth is at an edge of the candidates.")
         return notes
+
+
+def _widen_band(
+    reference: Curve, values: Array, states: Array, level: float, simultaneous: bool
+) -> Array:
+    """Centre the band of `reference` on another method's `values`, wider by their difference."""
+    centre = reference(states)
+    radius = reference.band(states, level, simultaneous)[1] - centre + np.abs(values - centre)
+    return np.array([values - radius, values + radius])
+
+
+def _compute_matrix_root(matrices: Array) -> Array:
+    """Compute the polar factor of the Cholesky root, which is accurate whatever the units."""
+    left, values, _ = np.linalg.svd(np.linalg.cholesky(matrices))
+    return (left * values[:, None]) @ left.mT
+
+
+def _name_components(arrays: dict[str, Array]) -> dict[str, Array]:
+    """Split each of `arrays` (m, k) into columns, numbered unless k is 1."""
+    return {
+        f"{name}{index}" if array.shape[1] > 1 else name: column
+        for name, array in arrays.items()
+        for index, column in enumerate(array.T, 1)
+    }

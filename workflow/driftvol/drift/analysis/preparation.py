@@ -10,29 +10,34 @@ from driftvol.datasets.preprocessing_log import PreprocessingLog
 from driftvol.datasets.trajectories import Trajectories
 from driftvol.drift.analysis.base import DriftAnalysis
 from driftvol.drift.analysis.scalar import ScalarAnalysis
-from driftvol.drift.check.model_check import ModelCheck
-from driftvol.drift.check.replicates import ReplicateSimulator
+from driftvol.drift.angles import wrap_to_arcs
+from driftvol.drift.check.replicates import Recorder, Simulator
 from driftvol.drift.check.segments import (
     MAX_CHECKED_LONG_STEP_COUNT,
     MAX_CHECKED_STEP_COUNT,
     Segments,
 )
+from driftvol.drift.components.velocity import to_phase_space
+from driftvol.drift.dynamics.simulator import DiffusionSimulator
 from driftvol.drift.estimator import GaussianProcessEstimator
-from driftvol.drift.gp.result import EXACT_RULE, GaussianProcessResult
 from driftvol.drift.kernel.result import KernelResult
 from driftvol.drift.result import DriftResult, require_uncertainty
+from driftvol.drift.results.base import ModelResult
+from driftvol.drift.results.curve import EXACT_RULE, GaussianProcessResult
+from driftvol.drift.schemes import EULER
 from driftvol.drift.screening import screen_increments
-from driftvol.drift.support import BinnedSteps, Support
+from driftvol.drift.steps import Steps
+from driftvol.drift.support import Support
+from driftvol.drift.terms.splines import SplineBasis
 from driftvol.estimator import Estimator, unpack_estimate
 from driftvol.storage import Deferred
 from driftvol.storage.tags import find_tag
 lazy from driftvol.drift.analysis.field import FieldAnalysis
+lazy from driftvol.drift.analysis.field_support import FieldSupport
+lazy from driftvol.drift.analysis.gradient import compute_gradient_p_value
+lazy from driftvol.drift.dynamics.field_simulator import FieldSimulator
 lazy from driftvol.drift.external import ReferenceBandResult, TabulatedResult
-lazy from driftvol.drift.vector.check import check_field
-lazy from driftvol.drift.vector.gradient import compute_gradient_p_value
-lazy from driftvol.drift.vector.increments import VectorIncrements
-lazy from driftvol.drift.vector.result import FieldResult, TabulatedField
-lazy from driftvol.drift.vector.support import FieldSupport
+lazy from driftvol.drift.results.field import FieldResult, TabulatedField
 
 
 def prepare_scalar_analysis(
@@ -42,6 +47,7 @@ def prepare_scalar_analysis(
 
     A result that cannot be saved, such as a plugin's, is tabulated.
     """
+    dataset = _wrap_dataset(dataset, result)
     data = dataset.increments  # a cached copy, so that the caller may reuse its array
     default = _create_default_estimator(estimator, "scheme")
     if find_tag(result):
@@ -62,8 +68,8 @@ def prepare_field_analysis(
         result = TabulatedField.from_curve(*unpack_estimate(result), reference)
     if dataset.dimension > 1:
         log.count_excluded("steps across a long pause", reference.skipped_count)
-    copy = Trajectories(dataset.states.copy(), dataset.path, dataset.steps)
-    return result, Deferred(partial(_analyse_field, result, reference, copy))
+    copy = _wrap_dataset(replace(dataset, states=dataset.states.copy()), reference)
+    return result, Deferred(partial(analyse_field, result, reference, copy))
 
 
 def analyse_scalar(
@@ -78,17 +84,15 @@ def analyse_scalar(
     else:
         reference = default.fit_scalar(dataset)
         if not result.has_band:
-            result = ReferenceBandResult(result, default.add_uncertainty(reference, dataset))
-    support = Support.from_increments(data, basis)
-    main = screen_increments(dataset, support.coordinate.period)[0]
-    steps = support.bin_steps(main.start, main.change, main.dt)
-    is_exact = reference.main_region.transition == EXACT_RULE
-    max_count = MAX_CHECKED_LONG_STEP_COUNT if is_exact else MAX_CHECKED_STEP_COUNT
-    check = partial(
-        _check_scalar, reference, Segments.from_increments(main, max_count), support, steps
-    )
+            result = ReferenceBandResult(result, reference)
+    support, region = Support.from_increments(data, basis), reference.main_region
+    axis, simulator = region.drift.basis, DiffusionSimulator.from_region(region)
+    steps = Steps.from_increments(screen_increments(dataset, axis.period)[0], bool(axis.period))
+    recorder, steps = _create_recorder(region, steps, simulator, (axis,), region.transition)
+    binned = support.bin_steps(steps.start[:, 0], steps.change[:, 0], steps.dt)
+    checks = Deferred(partial(recorder.check_model, [(support, binned)]))
     counts = len(data.path_bounds) - 1, len(data)
-    return ScalarAnalysis(result, reference, result is reference, support, Deferred(check), *counts)
+    return ScalarAnalysis(result, reference, result is reference, support, checks, *counts)
 
 
 def _create_default_estimator(estimator: Estimator, *names: str) -> GaussianProcessEstimator:
@@ -103,25 +107,50 @@ def _analyse_uncertain(
     return analyse_scalar(estimator.add_uncertainty(result, dataset), dataset, default)
 
 
-def _check_scalar(
-    reference: GaussianProcessResult, segments: Segments, support: Support, steps: BinnedSteps
-) -> tuple[ModelCheck, ...]:
-    simulator = ReplicateSimulator(reference.main_region, reference.exposure, segments)
-    return (ModelCheck.from_samples(simulator.build_samples(), segments.dt, support, steps),)
+def _create_recorder(
+    result: ModelResult,
+    steps: Steps,
+    simulator: Simulator,
+    axes: tuple[SplineBasis, ...],
+    transition: str,
+) -> tuple[Recorder, Steps]:
+    """Create the simulator of a sample of `steps`, and select those that `result` describes."""
+    for component in result.model_components:
+        steps = component.select_steps(steps)
+    max_count = MAX_CHECKED_LONG_STEP_COUNT if transition == EXACT_RULE else MAX_CHECKED_STEP_COUNT
+    segments = Segments.from_steps(steps, max_count)
+    return Recorder(simulator, result.model_components, transition == EULER, axes, segments), steps
 
 
-def _analyse_field(
+def analyse_field(
     result: DriftResult, reference: FieldResult, dataset: Trajectories
 ) -> FieldAnalysis:
-    periods = reference.basis.periods[: dataset.dimension]
-    data = VectorIncrements.from_trajectories(dataset, periods, reference.order)
-    screened = replace(data.drop_outliers(), exposure=reference.exposure)
-    states, is_signed = screened.start, np.fmin.reduce(dataset.states) < 0
-    support = FieldSupport.from_states(states, reference.basis, is_signed)
-    diffusion = reference.diffusion(states).mean(axis=0) / 2
-    p_value = compute_gradient_p_value(reference, states, diffusion) if data.order == 1 else None
-    checks = Deferred(partial(check_field, reference, screened, support))
-    counts = len(data.get_coordinate(0).path_bounds) - 1, len(data)
+    """Analyse `result`, given the default estimator's fit `reference` of the same `dataset`."""
+    basis, is_signed = reference.basis, np.fmin.reduce(dataset.states) < 0
+    steps = Steps.from_trajectories(dataset, basis.periods[: dataset.dimension])
+    counts = len(steps.coordinates[0].path_bounds) - 1, len(steps)
+    simulator = FieldSimulator(reference, reference)
+    recorder, steps = _create_recorder(
+        reference, steps.drop_outliers(), simulator, basis.axes, reference.scheme
+    )
+    states = to_phase_space(steps) if reference.order == 2 else steps
+    support, marginals = FieldSupport.from_states(states.start, basis, is_signed), []
+    starts = support.wrap_states(states.start).T
+    for data, start, axis in zip(states.coordinates, starts, basis.axes, strict=True):
+        marginal = Support.from_increments(
+            replace(data, start=start, end=start + data.change), axis
+        )
+        marginals.append((marginal, marginal.bin_steps(start, data.change, data.dt)))
+    diffusion, p_value = reference.diffusion(states.start).mean(axis=0) / 2, None
+    if reference.order == 1:
+        p_value = compute_gradient_p_value(reference, states.start, diffusion)
+    checks = Deferred(partial(recorder.check_model, marginals))
     return FieldAnalysis(
         result, reference, result is reference, support, checks, *counts, diffusion, p_value
     )
+
+
+def _wrap_dataset(dataset: Trajectories, result: Any) -> Trajectories:
+    """Make continuous the angles that `result` fitted on an arc."""
+    arcs = getattr(result, "arcs", None)
+    return dataset if arcs is None else replace(dataset, states=wrap_to_arcs(dataset.states, arcs))

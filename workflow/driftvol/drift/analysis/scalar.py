@@ -6,12 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from driftvol.drift.analysis.base import DEFAULT_LEVEL, DriftAnalysis, require_simulation_size
+from driftvol.drift.analysis.base import (
+    BAND_COLUMNS,
+    DEFAULT_LEVEL,
+    DriftAnalysis,
+    require_simulation_size,
+)
 from driftvol.drift.analysis.fixed_points import find_fixed_points
 from driftvol.drift.dynamics.quantities import DerivedQuantities
 from driftvol.drift.dynamics.simulator import DiffusionSimulator
-from driftvol.drift.gp.result import GaussianProcessResult
 from driftvol.drift.result import Curve, DifferenceCurve
+from driftvol.drift.results.curve import GaussianProcessResult
 from driftvol.drift.support import Support
 from driftvol.numerics.arrays import Array, find_runs
 from driftvol.numerics.bands import compute_pointwise_critical_value
@@ -29,8 +34,6 @@ class ScalarAnalysis(DriftAnalysis):
 
     reference: GaussianProcessResult
     support: Support
-
-    has_differences = True
 
     def compute_band(self, states: Array, level: float, simultaneous: bool) -> Array:
         return self.result.band(states, level, simultaneous)
@@ -163,5 +166,6 @@ class ScalarAnalysis(DriftAnalysis):
 
 
 def _tabulate_bands(curve: Curve, x: Array, level: float) -> dict[str, Array]:
-    names = "lower", "upper", "simultaneous_lower", "simultaneous_upper"
-    return dict(zip(names, [*curve.band(x, level), *curve.band(x, level, True)], strict=True))
+    return dict(
+        zip(BAND_COLUMNS, [*curve.band(x, level), *curve.band(x, level, True)], strict=True)
+    )

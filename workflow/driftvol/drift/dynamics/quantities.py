@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from driftvol.drift.dynamics.tabulated import TabulatedDynamics
-from driftvol.drift.gp.result import RegionResult
+from driftvol.drift.results.curve import RegionResult
 from driftvol.numerics.arrays import Array
 from driftvol.numerics.bands import compute_pointwise_critical_value
 

@@ -4,10 +4,12 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+lazy from scipy.special import exprel
 
-from driftvol.drift.gp.result import RegionResult
+from driftvol.drift.results.curve import RegionResult
 from driftvol.numerics.arrays import CHUNK_SIZE, Array, iter_chunks
 from driftvol.progress import track_items
+lazy from driftvol.drift.components.boundary import reflect_states
 lazy from driftvol.drift.dynamics import compiled
 
 # The largest product of a sub-step and the rate of the dynamics. At this value the scheme's error
@@ -30,6 +32,7 @@ class DiffusionSimulator:
         The typical rate of the dynamics, which sets the sub-step.
     period : float or None
         If given, `x` spans one period. Simulated angles are not wrapped.
+    walls : ndarray of shape (2, 1), or None
     """
 
     x: Array
@@ -37,6 +40,7 @@ class DiffusionSimulator:
     diffusion: Array
     rate: float
     period: float | None = None
+    walls: Array | None = None
 
     @classmethod
     def from_region(cls, region: RegionResult) -> Self:
@@ -45,12 +49,14 @@ class DiffusionSimulator:
         x = basis.to_states(np.linspace(0, basis.size - 3, TABLE_NODES_PER_KNOT * basis.size))
         diffusion = np.exp(region.log_diffusion(x))
         rates = np.gradient(drift(x), x) ** 2 + np.gradient(diffusion, x) ** 4
+        if region.walls is not None:  # the rate of relaxation against a wall
+            rates += (drift(x) / diffusion) ** 4
         rate = float(np.sqrt(np.interp(region.summary_states, x, rates).mean()))
         if not basis.period:
             margin = EXTRAPOLATION_WIDTH * basis.width
             x = np.concatenate([[basis.low - margin], x, [basis.high + margin]])
             diffusion = np.pad(diffusion, 1, mode="edge")
-        return cls(x, drift(x), diffusion, rate, basis.period)
+        return cls(x, drift(x), diffusion, rate, basis.period, region.walls)
 
     def evaluate(self, states: Array) -> tuple[Array, Array]:
         """Evaluate b and s at `states`."""
@@ -84,7 +90,8 @@ class DiffusionSimulator:
     def advance_euler(self, states: Array, dt: Array | float, rng: np.random.Generator) -> Array:
         """Advance `states` by one Euler step of `dt`."""
         drift, diffusion = self.evaluate(states)
-        return states + drift * dt + diffusion * np.sqrt(dt) * rng.standard_normal(states.shape)
+        states = states + drift * dt + diffusion * np.sqrt(dt) * rng.standard_normal(states.shape)
+        return states if self.walls is None else reflect_states(states, self.walls)
 
     def advance(
         self, states: Array, duration: Array | float, substep_count: int, rng: np.random.Generator
@@ -93,7 +100,17 @@ class DiffusionSimulator:
         flat = states.flatten()
         dt = np.full(states.shape, duration / substep_count).ravel()
         curves = self.x, self.drift, self.diffusion, self.period or 0.0
-        for steps in iter_chunks(substep_count, max(CHUNK_SIZE // len(flat), 1)):
+        size = max(CHUNK_SIZE // len(flat), 1) if self.walls is None else 1
+        for steps in iter_chunks(substep_count, size):
             shocks = rng.standard_normal((steps.stop - steps.start, len(flat)))
             compiled.advance_states(flat, dt, shocks, *curves)
+            flat = flat if self.walls is None else reflect_states(flat, self.walls)
         return flat.reshape(states.shape)
+
+    def compute_step_moments(self, states: Array, dt: Array, is_euler: bool) -> tuple[Array, Array]:
+        """Approximate the steps of `states` (..., m + 1, 1), as if the drift were linear."""
+        starts, decay = states[..., :-1, :], self.rate * dt * (not is_euler)
+        drift, diffusion = self.evaluate(starts)
+        mean = drift * dt * exprel(-decay)
+        midpoint_diffusion = self.evaluate(starts + mean / 2)[1]
+        return mean, (diffusion**2 + 3 * midpoint_diffusion**2) / 4 * dt * exprel(-2 * decay)

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import exprel, logsumexp
 
-from driftvol.drift.transitions.chain import StateGrid
+from driftvol.drift.likelihoods.chain import StateGrid
 from driftvol.numerics.arrays import Array
 lazy from driftvol.drift.dynamics import compiled
 

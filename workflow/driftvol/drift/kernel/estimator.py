@@ -17,19 +17,18 @@ from driftvol.drift.kernel.pco import select_by_pco, validate_overfit
 from driftvol.drift.kernel.result import KernelResult
 from driftvol.drift.kernel.selection import Selection, compute_default_bandwidths
 from driftvol.drift.kernel.uncertainty import KernelUncertainty
-from driftvol.drift.screening import trim_extreme_states
-from driftvol.drift.transitions.schemes import (
-    EulerScheme,
-    TransitionScheme,
+from driftvol.drift.schemes import (
+    EULER,
+    SCHEMES,
     define_scheme_option,
-    resolve_scheme,
 )
+from driftvol.drift.screening import trim_extreme_states
 from driftvol.errors import reject_options, require_one_of
 from driftvol.estimator import Estimator
 from driftvol.numerics.arrays import Array, as_positive, as_positive_number
 from driftvol.options import define_option
 lazy from driftvol.drift.estimator import GaussianProcessEstimator
-lazy from driftvol.drift.vector.kernel import fit_kernel_field
+lazy from driftvol.drift.kernel.field import fit_kernel_field
 
 KERNEL_NAMES = ("gaussian", *KERNELS)
 # Chosen during development.
@@ -43,7 +42,7 @@ class KernelEstimator(Estimator[Trajectories, KernelResult]):
 
     Parameters
     ----------
-    scheme : TransitionScheme or {"continuous", "euler"}
+    scheme : {"continuous", "euler"}
         How the data arose. It affects only the bands.
     bandwidth : float or array_like of shape (k,), optional
         h, or candidates for it. By default, `compute_default_bandwidths`.
@@ -58,7 +57,7 @@ class KernelEstimator(Estimator[Trajectories, KernelResult]):
     """
 
     kind = "drift"
-    scheme: TransitionScheme | str = define_scheme_option()  # noqa: RUF009
+    scheme: str = define_scheme_option()
     bandwidth: ArrayLike | None = define_option(
         None, "the kernel bandwidth, or several candidates", type=float, nargs="+"
     )
@@ -71,7 +70,7 @@ class KernelEstimator(Estimator[Trajectories, KernelResult]):
     kernel: str = define_option("gaussian", "the kernel (default: gaussian)", choices=KERNEL_NAMES)
 
     def __post_init__(self) -> None:
-        resolve_scheme(self.scheme)
+        require_one_of(self.scheme, SCHEMES, "scheme")
         require_one_of(self.kernel, KERNEL_NAMES, "kernel")
         self._parse_candidates()
         _parse_optional(self.density_bandwidth, "density_bandwidth")
@@ -90,7 +89,7 @@ class KernelEstimator(Estimator[Trajectories, KernelResult]):
         return self._build_result(data, selections["bandwidth"].best, selections)
 
     def add_uncertainty(self, result: KernelResult, dataset: Trajectories) -> KernelResult:
-        regression = GaussianProcessEstimator(EulerScheme(), noise=False).fit_scalar(dataset)
+        regression = GaussianProcessEstimator(EULER, noise=False).fit_scalar(dataset)
         reference = GaussianProcessEstimator(self.scheme).fit_scalar(dataset)
         uncertainty = KernelUncertainty.from_increments(
             dataset.increments, result.bandwidth, regression, reference

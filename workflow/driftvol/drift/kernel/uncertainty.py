@@ -7,8 +7,8 @@ import numpy as np
 from scipy.sparse import csr_array, vstack
 
 from driftvol.datasets.increments import Increments
-from driftvol.drift.gp.result import GaussianProcessResult
 from driftvol.drift.kernel.lattice import Lattice
+from driftvol.drift.results.curve import GaussianProcessResult
 from driftvol.numerics.arrays import Array, iter_chunks
 from driftvol.numerics.bands import with_variance
 from driftvol.storage import Storable

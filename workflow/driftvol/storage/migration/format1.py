@@ -58,7 +58,7 @@ def migrate_record(record: Record) -> Any:
     class_name = record.tag.rpartition(":")[2]
     if class_name in _RETAGGED:
         tag, constants = _RETAGGED[class_name]
-        fields = record.get_fields("solution", "gains")
+        fields = record.get_fields("solution", "gains", "exposure")
         renamed = {_RENAMED_FIELDS.get(name, name): value for name, value in fields.items()}
         return Record(tag, **renamed, **constants)
     return _CONVERTERS[class_name](record) if class_name in _CONVERTERS else record

@@ -2,11 +2,14 @@
 
 import numpy as np
 
-from driftvol.drift.analysis.preparation import analyse_scalar
+from driftvol.drift.analysis.base import DEFAULT_LEVEL, DriftAnalysis
+from driftvol.drift.analysis.preparation import analyse_field, analyse_scalar
+from driftvol.drift.check.model_check import combine_checks
 from driftvol.drift.dynamics.quantities import DerivedQuantities
 from driftvol.drift.dynamics.tabulated import TabulatedDynamics
 from driftvol.drift.estimator import GaussianProcessEstimator
-from driftvol.drift.gp.result import GaussianProcessResult
+from driftvol.drift.results.curve import GaussianProcessResult
+from driftvol.drift.results.field import FieldResult
 from driftvol.models.diffusion import FEATURE_STATES
 from driftvol.storage import resolve
 from driftvol.study.metrics.drift_bands import COVERAGE_STRIDE
@@ -22,6 +25,8 @@ PASSAGE_QUANTILES = (0.2, 0.8)  # of the states: the start and the target
 def compute_diffusion_metrics(outcome: Outcome, truth: DriftTruth) -> dict[str, float]:
     """Compute the coverage and the largest relative error of s, and whether noise was found."""
     result = outcome.result
+    if isinstance(result, FieldResult):
+        return _compute_field_diffusion_metrics(result, truth)
     if not isinstance(result, GaussianProcessResult):
         return {}
     points = np.quantile(truth.paths, np.linspace(0.01, 0.99, len(truth.points[::COVERAGE_STRIDE])))
@@ -34,6 +39,35 @@ def compute_diffusion_metrics(outcome: Outcome, truth: DriftTruth) -> dict[str, 
         "diffusion_error": float(np.abs(np.expm1(result.log_diffusion(points) - true_logs)).max()),
         "noise_found": float(result.main_region.noise_deviation > 0),
     }
+
+
+def _compute_field_diffusion_metrics(result: FieldResult, truth: DriftTruth) -> dict[str, float]:
+    points = truth.points[::COVERAGE_STRIDE]
+    variances = np.diagonal(result.diffusion(points), 0, 1, 2)
+    true_variances = np.broadcast_to(truth.problem.model.diffusion(points), variances.shape) ** 2
+    band = np.diagonal(result.diffusion.compute_band(np.asarray, points, DEFAULT_LEVEL), 0, 2, 3)
+    return {
+        "diffusion_coverage": compute_coverage_fraction(band, true_variances),
+        "diffusion_error": float(np.abs(np.sqrt(variances / true_variances) - 1).max()),
+        "noise_found": float(result.noise_deviations.any()),
+    }
+
+
+def list_found_components(outcome: Outcome, truth: DriftTruth) -> dict[str, float]:
+    """Return 1 for each of an exposure, rounding and a boundary that the fit has, else 0."""
+    if (components := getattr(outcome.result, "components", None)) is None:
+        return {}
+    return {
+        f"{name}_found": float(name in components) for name in ("exposure", "rounding", "boundary")
+    }
+
+
+def find_significant_trap(outcome: Outcome, truth: DriftTruth) -> dict[str, float]:
+    """Return 1 if the fit has a significant stable point, else 0."""
+    if (analysis := _analyse_outcome(outcome)) is None:
+        return {}
+    points = analysis.fixed_points
+    return {"trap_found": float(any(point["stable"] and point["significant"] for point in points))}
 
 
 def compute_feature_coverage(outcome: Outcome, truth: DriftTruth) -> dict[str, float]:
@@ -86,8 +120,13 @@ def compute_derived_coverage(outcome: Outcome, truth: DriftTruth) -> dict[str, f
 
 def compute_check_failure(outcome: Outcome, truth: DriftTruth) -> dict[str, float]:
     """Return 1 if the model check fails, else 0."""
-    if not isinstance(outcome.result, GaussianProcessResult):
+    if (analysis := _analyse_outcome(outcome)) is None:
         return {}
-    analysis = analyse_scalar(outcome.result, outcome.dataset, GaussianProcessEstimator())
-    (check,) = resolve(analysis.checks)
-    return {"check_failed": float(check.cause is not None)}
+    return {"check_failed": float(combine_checks(resolve(analysis.checks)).cause is not None)}
+
+
+def _analyse_outcome(outcome: Outcome) -> DriftAnalysis | None:
+    result, dataset = outcome.result, outcome.dataset
+    if isinstance(result, GaussianProcessResult):
+        return analyse_scalar(result, dataset, GaussianProcessEstimator())
+    return analyse_field(result, result, dataset) if isinstance(result, FieldResult) else None

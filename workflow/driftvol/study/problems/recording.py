@@ -8,6 +8,8 @@ from pydantic import Field
 
 from driftvol.datasets.trajectories import Trajectories
 
+BURST_LENGTH = 3  # the fewest observations that show measurement noise
+
 type NonNegative = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 type Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 type Count = Annotated[int, Field(ge=1)]
@@ -54,3 +56,20 @@ def limit_field_of_view(
     is_outside = (np.abs(paths) > value).any(axis=2, keepdims=True)
     has_left = np.logical_or.accumulate(is_outside, axis=1)
     return Trajectories.from_array(np.where(has_left, np.nan, paths), dt)
+
+
+def round_states(
+    dataset: Trajectories, value: Positive, truth: Any, rng: np.random.Generator
+) -> Trajectories:
+    """Round each observation to a multiple of `value`."""
+    return replace(dataset, states=np.rint(dataset.states / value) * value)
+
+
+def keep_bursts(
+    dataset: Trajectories, value: Count, truth: Any, rng: np.random.Generator
+) -> Trajectories:
+    """Keep bursts of BURST_LENGTH observations, with a step `value` times as long between them."""
+    paths, dt = dataset.to_array()
+    indices = np.flatnonzero(np.arange(paths.shape[1]) % (BURST_LENGTH - 1 + value) < BURST_LENGTH)
+    steps = np.tile(np.append(dt * np.diff(indices), np.nan), len(paths))[:-1]
+    return replace(Trajectories.from_array(paths[:, indices], dt), steps=steps)

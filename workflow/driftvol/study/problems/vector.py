@@ -37,7 +37,13 @@ class FieldProblem(DriftProblem):
         return tuple(_select_states(paths, CURVE_POINT_COUNT).T)
 
     def build_truth(self, paths: Array) -> Truth:
-        points = _select_states(paths, LOSS_STATE_COUNT)
+        states, (low, high) = (
+            paths.reshape(-1, paths.shape[-1]),
+            self.settings.loss_interval or (-np.inf, np.inf),
+        )
+        points = _select_states(
+            states[np.all((low <= states) & (states <= high), axis=1)], LOSS_STATE_COUNT
+        )
         return FieldTruth(self, points, self.model.drift(points), paths)
 
     def tabulate(self, curve: Function) -> Array:

@@ -1,0 +1,1 @@
+"""The parts of the model beyond the drift and the diffusion, one in each module."""

@@ -1,0 +1,1 @@
+"""Fitting the model: initial values, Fisher scoring, and the selection of components."""

@@ -1,1 +1,0 @@
-"""The default drift estimator: Gaussian-process priors on a cubic spline."""

@@ -1,0 +1,1 @@
+"""The spaces of functions in which curves are fitted, and their priors."""

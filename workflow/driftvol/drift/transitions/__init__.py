@@ -1,1 +1,0 @@
-"""Discretisations of the transition from one observation to the next."""

@@ -1,1 +1,0 @@
-"""Drift fields of a vector state, and the acceleration of second-order dynamics."""
