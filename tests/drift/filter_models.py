@@ -14,10 +14,8 @@ from driftvol.drift.units import Units
 def create_model(compute_curves, dimension, observed_count, recording, size=10):
     """Put `compute_curves` of states (m, dimension) on uniform knots over [-4, 4]."""
     axis = SplineBasis(size, -4.0, 4.0, 0.0, 4e6, np.arcsinh(-1e-6), 2e-6 / (size - 3))
-    basis, units = (
-        TensorBasis((axis,) * dimension),
-        Units(np.zeros(dimension), np.ones(dimension), 1),
-    )
+    basis = TensorBasis((axis,) * dimension)
+    units = Units(np.zeros(dimension), np.ones(dimension), 1)
     terms, weights = build_terms(basis, is_pilot=False), np.full(basis.size, 1 / basis.size)
     model = Model(basis, units, observed_count, weights, *terms, (), np.array(recording, float))
     return model.with_curves(basis.interpolate(compute_curves(basis.nodes)), *terms)

@@ -129,10 +129,8 @@ def test_an_angle_on_an_arc_is_an_ordinary_state():
 @pytest.mark.parametrize("noise", [0, 0.15])
 @pytest.mark.parametrize("dt", [0.2, 1.0])
 def test_the_fit_is_the_same_in_any_unit(dt, noise):
-    paths, x = (
-        add_noise(simulate_paths("shallow-well", 50, 40, dt, 20), noise),
-        np.linspace(-1, 1, 5),
-    )
+    paths = add_noise(simulate_paths("shallow-well", 50, 40, dt, 20), noise)
+    x = np.linspace(-1, 1, 5)
     expected = fit_drift(paths, dt)
     exponents = np.random.default_rng(0).uniform([-50, -30], [50, 30], (2, 2))
     for length, time in 10.0 ** np.vstack([exponents, [[-9, 0], [-59, 20], [59, -20]]]):

@@ -48,10 +48,8 @@ def test_a_spline_equals_the_product_of_its_dense_matrix(rng):
 
 def test_lagged_products_stay_within_runs_of_steps(rng):
     residual, follows = rng.normal(size=300), rng.random(300) < 0.8
-    run, autocorrelation = (
-        np.cumsum(~follows),
-        Residuals(residual[:, None], follows).autocorrelation,
-    )
+    run = np.cumsum(~follows)
+    autocorrelation = Residuals(residual[:, None], follows).autocorrelation
     for lag, actual in enumerate(autocorrelation.T, 1):
         later = np.flatnonzero(run[lag:] == run[:-lag]) + lag
         pairs = residual[[later, later - lag]]

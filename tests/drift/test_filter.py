@@ -52,10 +52,8 @@ def evaluate_model(model, paths, dt=0.4, max_substep=np.inf):
 @pytest.mark.parametrize("dt", [0.1, 1.5])
 @pytest.mark.parametrize("name", LINEAR_MODELS)
 def test_a_linear_model_has_the_likelihood_of_statsmodels(name, dt):
-    (model, paths), (matrix, diffusion, noise) = (
-        create_linear_case(name),
-        map(np.array, LINEAR_MODELS[name]),
-    )
+    (model, paths) = create_linear_case(name)
+    (matrix, diffusion, noise) = map(np.array, LINEAR_MODELS[name])
     n, k = len(matrix), len(noise)
     blocks = expm(
         np.block([[-matrix, diffusion], [0 * matrix, matrix.T]]) * dt

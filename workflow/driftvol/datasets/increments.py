@@ -98,10 +98,6 @@ class Increments:
         follows = (self.follows & np.roll(mask, 1))[mask]
         return type(self)(start, self.end[mask], dt, self.path[mask], follows, step)
 
-    def with_constant_step(self, step: float) -> Self:
-        """Return these increments with every duration set to `step`."""
-        return replace(self, dt=np.broadcast_to(step, len(self)), constant_step=step)
-
     def compute_circular_mean(self, period: float) -> float:
         """Compute the mean direction of `start`, as an angle of `period` near zero."""
         resultant = np.exp(2j * np.pi / period * self.start).sum()

@@ -3,6 +3,7 @@
 from argparse import BooleanOptionalAction
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any, cast
 
 import numpy as np
@@ -12,7 +13,11 @@ from driftvol.datasets.trajectories import Trajectories
 from driftvol.drift.angles import resolve_angles
 from driftvol.drift.fitting.outputs import ResultBuilder
 from driftvol.drift.fitting.procedure import fit_model
-from driftvol.drift.fitting.specification import COMPONENT_NAMES, Specification
+from driftvol.drift.fitting.specification import (
+    COMPONENT_NAMES,
+    Specification,
+    parse_component_names,
+)
 from driftvol.drift.result import DriftResult
 from driftvol.drift.results.curve import GaussianProcessResult, RegionResult
 from driftvol.drift.schemes import EULER, SCHEMES, define_scheme_option
@@ -99,31 +104,27 @@ class GaussianProcessEstimator(Estimator[Trajectories, DriftResult]):
         deviation, exposure = (
             _parse_size(getattr(self, name), name) for name in ("noise_deviation", "exposure")
         )
-        listed: Any = [self.components] if isinstance(self.components, str) else self.components
-        if not isinstance(listed, Collection | None):
-            raise InputError(f"components must be a list of names, not {listed!r}")
-        for name in listed if listed is not None else ():
-            require_one_of(name, COMPONENT_NAMES, "each of components")
-        required = set(listed if listed is not None else ())
-        if self.noise is not None and not self.noise and (deviation or "noise" in required):
-            option = "noise_deviation" if deviation else "the component 'noise'"
-            raise InputError(f"{option} cannot be given with noise=False")
-        if self.order == 1 and "velocity" in required:
-            raise InputError("the component 'velocity' needs order=2")
-        if self.order == 2 and (exposure or "exposure" in required or self.scheme == EULER):
-            raise InputError("order=2 cannot be combined with exposure or with scheme='euler'")
-        if "boundary" in required and (self.order == 2 or self.period is not None):
-            raise InputError("the component 'boundary' cannot be required with order=2 or a period")
-        required |= {
-            name for name, x in (("noise", self.noise), ("velocity", self.order == 2)) if x
+        is_euler, listed = self.scheme == EULER, parse_component_names(self.components)
+        required, denies_noise = set(listed or ()), self.noise is not None and not self.noise
+        conflicts = {
+            "noise_deviation cannot be given with noise=False": denies_noise and deviation,
+            "the component 'noise' cannot be given with noise=False": denies_noise
+            and "noise" in required,
+            "the component 'velocity' needs order=2": self.order == 1 and "velocity" in required,
+            "order=2 cannot be combined with exposure or with scheme='euler'": self.order == 2
+            and any((exposure, "exposure" in required, is_euler)),
+            "the component 'boundary' cannot be required with order=2 or a period": "boundary"
+            in required
+            and (self.order == 2 or self.period is not None),
         }
-        excluded = set() if listed is None else set(COMPONENT_NAMES) - required
+        if message := next(filter(conflicts.get, conflicts), None):
+            raise InputError(message)
+        required |= set(compress(("noise", "velocity"), (self.noise, self.order == 2)))
+        excluded = set(() if listed is None else COMPONENT_NAMES)
         # An exposure and an error in a given noise have the same effect.
-        if self.order == 2 or self.scheme == EULER or deviation:
-            excluded |= {"exposure"} - required
-        if self.noise is not None and not self.noise:
-            excluded |= {"noise", "rounding"} - required
-        return Specification(self.scheme == EULER, required, excluded, deviation, exposure)
+        excluded |= {"exposure"} if any((self.order == 2, is_euler, deviation)) else set()
+        excluded |= {"noise", "rounding"} if denies_noise else set()
+        return Specification(is_euler, required, excluded - required, deviation, exposure)
 
     def fit(self, dataset: Trajectories) -> DriftResult:
         if dataset.dimension == 1 and self.order == 1:

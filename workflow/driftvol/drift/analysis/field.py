@@ -61,10 +61,8 @@ class FieldAnalysis(DriftAnalysis):
         return self.support.build_grid(TABLE_AXIS_SIZES[len(self.state_columns)])
 
     def tabulate(self, states: Array, level: float) -> dict[str, Array]:
-        diffusion, (lower, upper) = (
-            self.reference.diffusion,
-            self.compute_band(states, level, False),
-        )
+        diffusion = self.reference.diffusion
+        (lower, upper) = self.compute_band(states, level, False)
         name = "acceleration" if self.reference.order == 2 else "drift"
         table = _name_components({name: self.result(states), "lower": lower, "upper": upper})
         matrices = {"": self.compute_diffusion_matrix(states)}
@@ -85,10 +83,8 @@ class FieldAnalysis(DriftAnalysis):
             if np.any(shared[0] >= shared[1]):
                 return {}
             x = replace(self, support=replace(self.support, central_range=shared)).build_grid()
-        curve, values = (
-            FieldDifference(self.reference, baseline.reference),
-            self.result(x) - baseline.result(x),
-        )
+        curve = FieldDifference(self.reference, baseline.reference)
+        values = self.result(x) - baseline.result(x)
         bands = [
             limit for kind in (False, True) for limit in _widen_band(curve, values, x, level, kind)
         ]

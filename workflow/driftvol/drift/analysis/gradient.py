@@ -41,10 +41,8 @@ def compute_gradient_p_value(result: FieldResult, states: Array, diffusion: Arra
     statistics = np.einsum("isp,ip->s", rows, result.coefficients)
     bias = np.einsum("isp,ip->s", rows, result.bias)
     covariance = (rows @ result.covariances @ rows.mT).sum(axis=0) + np.outer(bias, bias)
-    loadings, cross = (
-        rows @ compute_symmetric_root(result.covariances),
-        result.residual_correlation - np.eye(len(widths)),
-    )
+    loadings = rows @ compute_symmetric_root(result.covariances)
+    cross = result.residual_correlation - np.eye(len(widths))
     covariance += np.einsum("isr,jtr,ij->st", loadings, loadings, cross, optimize=True)
     # The sampling error of D, as in a Wishart distribution.
     terms = np.einsum("jsp,ip->sji", functionals, result.coefficients / widths[:, None])

@@ -47,10 +47,8 @@ class Segments:
         piece_counts = -(-run_lengths // length)
         runs = np.repeat(np.arange(len(run_starts)), piece_counts)
         offsets = length * (np.arange(len(runs)) - (np.cumsum(piece_counts) - piece_counts)[runs])
-        firsts, lengths = (
-            run_starts[runs] + offsets,
-            np.minimum(run_lengths[runs] - offsets, length),
-        )
+        firsts = run_starts[runs] + offsets
+        lengths = np.minimum(run_lengths[runs] - offsets, length)
 
         order = np.lexsort((lengths, steps.end[firsts + lengths - 1, 0], steps.start[firsts, 0]))
         count = min(len(order), 2 * max_count // length, max_count * len(order) // len(steps))

@@ -39,17 +39,14 @@ class ResultBuilder:
         self._errors = CurveErrors.from_iterate(iterate, problem.source, inflation)
         self._components, k = self._list_components(), model.observed_count
         self._coefficients = model.scales[:, None] * model.coefficients
-        self._coefficients[k : 2 * k] += 2 * np.log(model.scales[:k, None]) + np.log(
-            model.units.time
-        )
+        log_units = 2 * np.log(model.scales[:k, None]) + np.log(model.units.time)
+        self._coefficients[k : 2 * k] += log_units
 
     def build_region(self) -> RegionResult:
         """Build the result for a scalar state of order 1."""
-        errors, (basis,), (data,) = (
-            self._errors,
-            self._problem.basis.axes,
-            self._problem.steps.coordinates,
-        )
+        errors = self._errors
+        (basis,) = self._problem.basis.axes
+        (data,) = self._problem.steps.coordinates
         drift = Spline(
             basis,
             self._coefficients[0],
@@ -66,16 +63,12 @@ class ResultBuilder:
         cross, weights = errors.compute_covariance(0, 1) / 2, self._model.node_weights
         states = data.quantile(SUMMARY_QUANTILES)
         # For an Ornstein-Uhlenbeck process, this is the step over the relaxation time.
-        variance, spread = (
-            np.exp(self._model.coefficients[1] @ weights),
-            np.var(states / basis.width),
-        )
+        variance = np.exp(self._model.coefficients[1] @ weights)
+        spread = np.var(states / basis.width)
         if variance > 2 * spread > 0 and self._transition != EULER:
             loadings = 2 * np.array([cross, log_diffusion.coefficient_covariance]) @ weights
-            deviation, decay = (
-                float(np.sqrt(2 * weights @ loadings[1])),
-                float(variance / spread / 2),
-            )
+            deviation = float(np.sqrt(2 * weights @ loadings[1]))
+            decay = float(variance / spread / 2)
             drift, log_diffusion = (
                 replace(
                     spline,
@@ -85,10 +78,8 @@ class ResultBuilder:
                 )
                 for spline, row in zip((drift, log_diffusion), loadings, strict=True)
             )
-        noise_variance, exits = (
-            sum_error_variances(self._components, basis.nodes[:, None])[:, 0],
-            self._find_limits("exits"),
-        )
+        noise_variance = sum_error_variances(self._components, basis.nodes[:, None])[:, 0]
+        exits = self._find_limits("exits")
         return RegionResult(
             drift=drift,
             log_diffusion=log_diffusion,
@@ -107,11 +98,9 @@ class ResultBuilder:
     def build_field(self) -> FieldResult:
         """Build the result for a vector state, or for order 2."""
         model, errors, basis = self._model, self._errors, self._problem.basis
-        k, weights, (rate, nonlinearity) = (
-            model.observed_count,
-            model.node_weights,
-            model.step_scales,
-        )
+        k = model.observed_count
+        weights = model.node_weights
+        (rate, nonlinearity) = model.step_scales
         # The bands of a field are symmetric, so the effects of absent components have both signs.
         shifts = map(errors.compute_shifts, range(len(model.terms)))
         covariances = np.array(
@@ -157,10 +146,8 @@ class ResultBuilder:
         ]
         values, basis = np.vstack([selection.values, selection.limits]), self._problem.basis
         if "noise" in selection.present:
-            slopes, median = (
-                model.parameters[model.blocks[-1]],
-                np.median(self._problem.steps.start, axis=0),
-            )
+            slopes = model.parameters[model.blocks[-1]]
+            median = np.median(self._problem.steps.start, axis=0)
             factors = np.exp(slopes * compute_noise_coordinates(basis, median[None]))
             deviations = np.sqrt(values[:, :k] * factors) * model.units.lengths[:k]
             components.append(Noise(deviations[0], deviations[1:], basis, slopes, median))
@@ -170,11 +157,9 @@ class ResultBuilder:
         return tuple(components)
 
     def _list_shared_fields(self) -> dict[str, Any]:
-        iterate, steps, specification = (
-            self._iterate,
-            self._problem.steps,
-            self._problem.specification,
-        )
+        iterate = self._iterate
+        steps = self._problem.steps
+        specification = self._problem.specification
         descriptions = {item.name: item.describe() for item in self._components}
         for name in iterate.selection.present:
             descriptions[name]["probability"] = iterate.selection.probabilities[name]

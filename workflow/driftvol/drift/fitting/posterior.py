@@ -146,20 +146,16 @@ class CurvePosterior:
         span = slice(self.blocks[kept[0]].start, self.blocks[kept[-1]].stop)
         marginal = self.condition(quadratic, parameters, others).marginalise(quadratic, span)
         result = Quadratic(np.zeros(len(parameters)), np.zeros((len(parameters), len(parameters))))
-        result.gradient[span], result.information[span, span] = (
-            marginal.gradient,
-            marginal.information,
-        )
+        result.gradient[span] = marginal.gradient
+        result.information[span, span] = marginal.information
         return result
 
 
 def join_diagonally(matrices: list[Array]) -> Array:
     """Build a block-diagonal matrix. SciPy's function has ten times the overhead."""
-    joined, row, column = (
-        np.zeros([sum(sizes) for sizes in zip(*map(np.shape, matrices), strict=True)]),
-        0,
-        0,
-    )
+    joined = np.zeros([sum(sizes) for sizes in zip(*map(np.shape, matrices), strict=True)])
+    row = 0
+    column = 0
     for matrix in matrices:
         joined[row : (row := row + len(matrix)), column : (column := column + matrix.shape[1])] = (
             matrix

@@ -59,7 +59,7 @@ class Problem:
         self._candidates = specification.list_candidates(self._steps)
 
     def fit_pilot(self, components: tuple[Component, ...], selects: bool = True) -> Iterate:
-        """Fit coarse curves, for order 1 as Euler steps.
+        """Fit coarse curves, as Euler steps.
 
         That is a regression of steps on states. It needs no initial values, and its residuals are
         uncorrelated for every Markov process, at any step. A first fit estimates no component,
@@ -71,10 +71,9 @@ class Problem:
         model = create_linear_model(states, steps.dimension, basis, self.units, components)
         likelihood = first = GaussianLikelihood(steps, basis.periods, None)
         if all(component.is_poolable for component in components):
+            pooled = PooledSteps.from_steps(steps, basis, False)
             no_residuals = Residuals(steps.start[:0], steps.follows)
-            first = GaussianLikelihood(
-                PooledSteps.from_steps(steps, basis, False), basis.periods, None, no_residuals
-            )
+            first = GaussianLikelihood(pooled, basis.periods, None, no_residuals)
         iterate = Scoring(first, self.source, []).maximise(model, stages, None)
         if has_velocity:  # Euler steps would take the smoothness of a position for a blur
             likelihood = GaussianLikelihood(steps, basis.periods, np.inf)
@@ -85,54 +84,43 @@ class Problem:
         """Name the candidates that a score test selects, without fitting them."""
         pilot = self.fit_pilot(components, selects=False)
         model = replace(pilot.model, parameters=pilot.model.parameters - pilot.step)
-        return solve_iterate(
-            model, pilot.evaluation, pilot.posterior, self._candidates, set()
-        ).selection.present
+        tested = solve_iterate(model, pilot.evaluation, pilot.posterior, self._candidates, set())
+        return tested.selection.present
 
     def refine(self, pilot: Iterate) -> tuple[Iterate, str]:
         """Fit the full curves from `pilot`. Also return the name of the likelihood.
 
         The grid follows a filter whose residuals call for it, and the filter follows a grid that
-        does not converge. That grid is then kept only if its likelihood is the higher.
+        does not converge. Such a grid is kept only if its likelihood is the higher.
         """
         specification, coarse = self.specification, pilot.model
         is_converted = not (specification.is_euler or specification.has_velocity)
         coefficients = convert_euler_curves(coarse) if is_converted else coarse.coefficients
         model = refine_model(coarse, coefficients)
-        has_errors, probabilities = bool(pilot.selection.present), pilot.selection.probabilities
-        has_exposure = probabilities.get("exposure", 0) > CERTAIN_PROBABILITY
-        choice = LikelihoodChoice(
-            self._steps,
-            model,
-            coarse,
-            pilot.evaluation.residuals,
-            specification.is_euler,
-            has_errors,
-            has_exposure,
-        )
-        likelihood = choice.choose_likelihood(None)
-        fits = {likelihood.name: self._maximise(likelihood, model, pilot)}
-        if likelihood.supports_exposure and not likelihood.is_pooled:
-            likelihood = choice.choose_likelihood(fits[likelihood.name].evaluation.residuals)
-        elif not (likelihood.supports_exposure or fits[likelihood.name].converged):
-            likelihood = choice.create_filter()
-        if likelihood.name not in fits:
-            fits[likelihood.name] = self._maximise(likelihood, model, pilot)
-        name = max(
-            fits,
-            key=lambda name: (
-                name == EXACT_RULE and fits[name].converged,
-                fits[name].evaluation.log_likelihood,
-            ),
-        )
-        return fits[name], name
+        has_exposure = pilot.selection.probabilities.get("exposure", 0) > CERTAIN_PROBABILITY
+        flags = specification.is_euler, bool(pilot.selection.present), has_exposure
+        choice = LikelihoodChoice(self._steps, model, coarse, pilot.evaluation.residuals, *flags)
+        first = choice.choose_likelihood(None)
+        iterate = self._maximise(first, model, pilot)
+        if first.name == EXACT_RULE:
+            second = first if iterate.converged else choice.create_filter()
+        else:
+            second = (
+                first if first.is_pooled else choice.choose_likelihood(iterate.evaluation.residuals)
+            )
+        if second.name == first.name:
+            return iterate, first.name
+        other = self._maximise(second, model, pilot)
+        is_better = other.evaluation.log_likelihood > iterate.evaluation.log_likelihood
+        is_preferred = is_better or (second.name == EXACT_RULE and other.converged)
+        return (other, second.name) if is_preferred else (iterate, first.name)
 
     def _maximise(self, likelihood: Likelihood, model: Model, pilot: Iterate) -> Iterate:
         candidates, stages = self._candidates, [Stage.ALL_PRIORS]
         if likelihood.is_pooled:  # only the pilot saw which step follows which
             iterate = Scoring(likelihood, self.source, []).maximise(model, stages, pilot)
             return replace(iterate, selection=pilot.selection)
-        if not likelihood.supports_exposure:
+        if likelihood.name == EXACT_RULE:
             candidates = [candidate for candidate in candidates if candidate.name != "exposure"]
             stages = list(Stage)
         return Scoring(likelihood, self.source, candidates).maximise(model, stages, pilot)

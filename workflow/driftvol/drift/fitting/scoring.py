@@ -56,18 +56,16 @@ class Scoring:
         for stage in stages:
             priors = build_priors(model, self._source, stage)
             factors += [prior.fixed for prior in priors[len(factors) :]]
-            posterior, previous_length = CurvePosterior(model.blocks, priors, factors), np.inf
-            stall_count = 0
+            posterior = CurvePosterior(model.blocks, priors, factors)
+            previous_length, stall_count = np.inf, 0
             for _ in track_items(range(MAX_ITERATION_COUNTS[stage]), "Fitting the model"):
                 iterate = self._solve(model, evaluation, posterior)
-                is_stalled, previous_length = (
-                    previous_length <= iterate.step_length,
-                    iterate.step_length,
-                )
+                is_stalled = previous_length <= iterate.step_length
+                previous_length, stall_count = iterate.step_length, stall_count + is_stalled
                 converged = previous_length < max(TOLERANCES[stage], is_stalled * STALL_TOLERANCE)
                 if converged and stage is stages[-1]:
                     return replace(iterate, converged=True)
-                if (stall_count := stall_count + is_stalled) == MAX_STALL_COUNT and is_stalled:
+                if is_stalled and stall_count == MAX_STALL_COUNT:
                     posterior.keep_features(iterate.systems)
                 if accepted := self._search_line(model, iterate, 0.5 if is_stalled else 1.0):
                     model, evaluation = accepted
@@ -106,11 +104,11 @@ class Scoring:
             error = (evaluation.exact.gradient - exact.shift(step).gradient)[curves.indices]
             is_consistent = np.sum((error @ curves.root) ** 2) < MAX_SCORE_ERROR**2 * curvature
             is_consistent |= self._fraction <= DAMPED_STEP_FRACTION
-            slack = (
-                is_consistent * DERIVATIVE_ERROR * np.sqrt(abs(curvature) * evaluation.step_count)
-            )
+            slack = DERIVATIVE_ERROR * np.sqrt(abs(curvature) * evaluation.step_count)
             slope = exact.gradient @ step
-            if gain > min(slope - curvature - slack - 1, MIN_GAIN_RATIO * abs(slope)):
+            if gain > min(
+                slope - curvature - is_consistent * slack - 1, MIN_GAIN_RATIO * abs(slope)
+            ):
                 return trial, evaluation
             self._fraction /= 2
         return None

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from driftvol.drift.components.exposure import Exposure
 from driftvol.drift.components.noise import Noise
 from driftvol.drift.components.velocity import Velocity
 from driftvol.drift.steps import Steps
-from driftvol.errors import InputError
+from driftvol.errors import InputError, require_one_of
 
 COMPONENT_NAMES = "noise", "exposure", "rounding", "boundary", "velocity", "outliers"
 
@@ -83,3 +84,15 @@ class Specification:
                 f"{3 + 2 * self.has_velocity} or more points"
             )
         return []
+
+
+def parse_component_names(names: Any) -> list[str] | None:
+    """Validate the option `components`: None, one name, or a collection of names."""
+    if names is None:
+        return None
+    if not isinstance(names, Collection):
+        raise InputError(f"components must be a list of names, not {names!r}")
+    listed = [names] if isinstance(names, str) else list(names)
+    for name in listed:
+        require_one_of(name, COMPONENT_NAMES, "each of components")
+    return listed

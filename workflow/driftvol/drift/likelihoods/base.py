@@ -108,7 +108,6 @@ class Likelihood(ABC):
     """The likelihood of some steps. `name` is the key `transition` of a summary."""
 
     name: str
-    supports_exposure: bool
     is_pooled = False
 
     @abstractmethod

@@ -41,8 +41,6 @@ class GaussianLikelihood(Likelihood):
         Those of an earlier fit, which pooled steps cannot give.
     """
 
-    supports_exposure = True
-
     def __init__(
         self,
         data: Steps | PooledSteps,

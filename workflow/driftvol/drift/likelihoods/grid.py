@@ -26,7 +26,7 @@ class GridLikelihood(Likelihood):
     is proportional to its variance, is therefore one more equation in `Evaluation.robust`.
     """
 
-    name, supports_exposure = EXACT_RULE, False
+    name = EXACT_RULE
 
     def __init__(self, steps: Steps, model: Model, grid: StateGrid, is_lattice: bool) -> None:
         (self._data,), (axis,), self._grid = steps.coordinates, model.basis.axes, grid
@@ -52,10 +52,8 @@ class GridLikelihood(Likelihood):
         """Choose the cells from the initial `model`, or return None if none resolve the steps."""
         (drift, log_variance), (data,) = model.coefficients, steps.coordinates
         deviation = np.exp(np.minimum(euler_model.coefficients[1], log_variance) / 2)
-        exits, peclet_density = (
-            model.build_filter_model().exits[:, 0],
-            np.abs(drift) / np.exp(log_variance),
-        )
+        exits = model.build_filter_model().exits[:, 0]
+        peclet_density = np.abs(drift) / np.exp(log_variance)
         grid = build_grid(data, model.basis.axes[0], exits, deviation, peclet_density)
         return grid and cls(steps, model, *grid)
 

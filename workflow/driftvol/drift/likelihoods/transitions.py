@@ -181,10 +181,8 @@ class TransitionLikelihood:
                 means = (early @ (late @ visible)[..., None]).reshape(2 * size, -1) * factors
                 last_means = derivative[index, rows] @ visible * factors
                 information -= (means @ means.T).reshape(information.shape)
-                cross, last = (
-                    cross - (means @ last_means).reshape(2, -1),
-                    last - last_means @ last_means,
-                )
+                cross = cross - (means @ last_means).reshape(2, -1)
+                last = last - last_means @ last_means
         half = self._apply_chain_rule(information.reshape(2, size, -1))
         column = self._apply_chain_rule(cross)
         return np.block(

@@ -37,10 +37,8 @@ class FieldProblem(DriftProblem):
         return tuple(_select_states(paths, CURVE_POINT_COUNT).T)
 
     def build_truth(self, paths: Array) -> Truth:
-        states, (low, high) = (
-            paths.reshape(-1, paths.shape[-1]),
-            self.settings.loss_interval or (-np.inf, np.inf),
-        )
+        states = paths.reshape(-1, paths.shape[-1])
+        (low, high) = self.settings.loss_interval or (-np.inf, np.inf)
         points = _select_states(
             states[np.all((low <= states) & (states <= high), axis=1)], LOSS_STATE_COUNT
         )
