@@ -261,7 +261,7 @@ compare:
     substeps: 2
     loss_interval: [-0.98, 0.98]
   - {<<: *walls, name: fields-exits, models: [free-plane], sizes: [200], field_of_view: 1}
-  - name: held-out
+  - name: held-out-drifts
     kind: drift
     models: [allee, washboard, predator-prey, duffing]
     sizes: [100]

@@ -59,7 +59,7 @@ class FilterModel(NamedTuple):
 type Workspace = Any
 
 _SHAPES = {
-    "mean": "n",
+    "state": "n",  # its mean
     "covariance": "nn",
     "previous_mean": "n",
     "centre": "n",  # this and the next are the moments of the quadrature
@@ -105,11 +105,12 @@ def _build_dtype(settings: tuple[tuple[str, tuple[int, ...]], ...]) -> np.dtype[
     sizes["r"] = n + sizes["p"] + sizes["c"]
     sizes["w"] = n + sizes["p"] + sizes["c"] * sizes["q"] + 2 * k + 1
     shapes |= {name: tuple(map(sizes.__getitem__, axes)) for name, axes in _SHAPES.items()}
-    return np.dtype([(name, float, shape) for name, shape in shapes.items()])
+    # np.record gives the fields as attributes under NUMBA_DISABLE_JIT too.
+    return np.dtype((np.record, [(name, float, shape) for name, shape in shapes.items()]))
 
 
 @compile_kernel
 def count_dimensions(work: Workspace) -> tuple[int, int, int, int]:
     """Count n, k, the moments and the inputs."""
-    n = len(work.mean)
+    n = len(work.state)
     return n, len(work.noise_levels), n * (n + 3) // 2, work.jacobian.shape[1]

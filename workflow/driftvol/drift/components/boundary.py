@@ -147,7 +147,7 @@ def limit_moments(work: Workspace, is_observed: bool) -> None:
         variance, row = work.covariance[i, i], compute_packed_index(i, i)
         deviation, mean = (
             np.sqrt(variance),
-            share * work.mean[i] + (1 - share) * work.previous_mean[i],
+            share * work.state[i] + (1 - share) * work.previous_mean[i],
         )
         distance = max(sign * (mean - limit) / deviation, MIN_DISTANCE)
         if not distance < MAX_DISTANCE:
@@ -167,6 +167,6 @@ def limit_moments(work: Workspace, is_observed: bool) -> None:
                     effect = work.vector[a] * work.vector[b] * variance_effect
                     work.covariance_tangent[compute_packed_index(a, b), index] += effect
         for a in range(n):
-            work.mean[a] += work.vector[a] * sign * deviation * shift
+            work.state[a] += work.vector[a] * sign * deviation * shift
             for b in range(n):
                 work.covariance[a, b] += work.vector[a] * work.vector[b] * variance * change

@@ -74,7 +74,7 @@ def _begin_track(work: Workspace) -> None:
     n, k, _, width = count_dimensions(work)
     copy_matrix(work.first_covariance, work.covariance, n)
     for i in range(n):
-        work.mean[i] = work.first_mean[i]
+        work.state[i] = work.first_mean[i]
     for i in range(k):
         for j in range(k):
             is_spread = work.noise[i, i] < work.first_covariance[i, i]
@@ -147,7 +147,7 @@ def _update_state(work: Workspace) -> None:
                 gain += work.covariance[i, a] * work.spread[a, j]
                 complement += work.noise[i, a] * work.spread[a, j]
             work.gain[i, j], work.factor[i, j] = gain, complement if i < k else (i == j) - gain
-            work.mean[i] += gain * work.innovation[j]
+            work.state[i] += gain * work.innovation[j]
     for i in range(n):
         for j in range(n):
             factor, gain = work.factor[i, j], work.gain[i, j]
@@ -181,7 +181,7 @@ def _predict_state(work: Workspace, coefficients: Array, duration: float) -> boo
             if row < moment_count - n:
                 work.covariance_tangent[row, index] = 0.0
     for i in range(n):
-        work.centre[i] = work.previous_mean[i] = work.mean[i]
+        work.centre[i] = work.previous_mean[i] = work.state[i]
     copy_matrix(work.covariance, work.spread, n)
     for stage in range(1 if work.is_euler or not duration else 2):
         if stage:
@@ -195,7 +195,7 @@ def _predict_state(work: Workspace, coefficients: Array, duration: float) -> boo
         take_continuous_step(work, duration)
     square = 0.0
     for i in range(n):
-        square += (work.mean[i] - work.previous_mean[i]) ** 2 + abs(work.covariance[i, i])
+        square += (work.state[i] - work.previous_mean[i]) ** 2 + abs(work.covariance[i, i])
     return square < MAX_STEP_SIZE**2
 
 
@@ -204,7 +204,7 @@ def _reset_state(work: Workspace, start: Array, step: int, variance: float) -> N
     """Put the observed coordinates at `start[step]`, and give a hidden one its first law."""
     n, k, _, _ = count_dimensions(work)
     for i in range(n):
-        work.mean[i] = start[step, i] if i < k else work.first_mean[i]
+        work.state[i] = start[step, i] if i < k else work.first_mean[i]
         for j in range(n):
             work.covariance[i, j] = (i == j) * (variance if i < k else work.first_covariance[i, i])
 
@@ -251,7 +251,7 @@ def run_filter(
                     _begin_track(work)
                 for i in range(k):
                     observed = end[step, i] if substep else start[step, i]
-                    work.innovation[i] = observed - work.mean[i]
+                    work.innovation[i] = observed - work.state[i]
                 if substep:
                     tape.weights[step], tape.log_densities[step] = _score_observation(work)
                     tape.last_entries[step] = entry

@@ -126,7 +126,7 @@ def _solve_linear_diffusion(work: Workspace, duration: float, term_count: int, n
         work.innovation[i], work.shift[i] = work.flow[i], 0.0  # the velocity of the mean
         for j in range(n):
             norm += work.slope[i, j] ** 2
-            work.innovation[i] += work.slope[i, j] * (work.mean[j] - work.centre[j])
+            work.innovation[i] += work.slope[i, j] * (work.state[j] - work.centre[j])
             work.transition[i, j], work.shock[i, j] = 1.0 if i == j else 0.0, 0.0
     while norm * duration**2 > MAX_SERIES_NORM**2 and doubling_count < MAX_DOUBLING_COUNT:
         duration, doubling_count = duration / 2, doubling_count + 1
@@ -175,13 +175,13 @@ def _add_curve_tangents(work: Workspace, weight: float) -> None:
     """Add the effect of the curves at one time of the sub-step, for a duration of `weight`.
 
     `work.factor` is the transition from then to the end, and `work.product` the covariance of the
-    final state with the state then, whose mean is `work.mean`.
+    final state with the state then, whose mean is `work.state`.
     """
     n, k, moment_count, width = count_dimensions(work)
     for point in range(2 * n + 1):
         share = _get_point_weight(point, n)
         for i in range(n):
-            share += work.slope_weights[point, i] * (work.mean[i] - work.centre[i])
+            share += work.slope_weights[point, i] * (work.state[i] - work.centre[i])
             work.innovation[i] = 0.0
             for j in range(n):
                 work.innovation[i] += work.product[i, j] * work.slope_weights[point, j]
@@ -216,7 +216,7 @@ def _add_moment_tangents(work: Workspace, n: int) -> None:
 @compile_kernel
 def take_euler_step(work: Workspace, duration: float) -> None:
     """Predict by one Euler step, after `linearise_model` under the state's own law."""
-    n = len(work.mean)
+    n = len(work.state)
     for i in range(n):
         for j in range(n):
             work.factor[i, j] = (i == j) + duration * work.slope[i, j]
@@ -230,7 +230,7 @@ def take_euler_step(work: Workspace, duration: float) -> None:
     _add_curve_tangents(work, duration)
     _advance_covariance(work, work.covariance, n)
     for i in range(n):
-        work.mean[i] += duration * work.flow[i]
+        work.state[i] += duration * work.flow[i]
 
 
 @compile_kernel
@@ -250,7 +250,7 @@ def estimate_passage_law(work: Workspace, duration: float, n: int) -> None:
 @compile_kernel
 def take_continuous_step(work: Workspace, duration: float) -> None:
     """Predict by the linearised diffusion. Derivatives in the curves use Simpson's rule."""
-    n = len(work.mean)
+    n = len(work.state)
     _solve_linear_diffusion(work, duration / 2, SERIES_TERM_COUNT, n)
     _repeat_shift(work, n)
     multiply_matrices(work.transition, work.transition, work.factor, n)
@@ -259,7 +259,7 @@ def take_continuous_step(work: Workspace, duration: float) -> None:
         if node:
             _advance_covariance(work, work.covariance, n)
             for i in range(n):
-                work.mean[i] += work.shift[i] if node == 1 else work.vector[i]
+                work.state[i] += work.shift[i] if node == 1 else work.vector[i]
                 for j in range(n):
                     work.factor[i, j] = work.transition[i, j] if node == 1 else 1.0 * (i == j)
         multiply_matrices(work.factor, work.covariance, work.product, n)
