@@ -10,7 +10,6 @@ BASIS = SineBasis.from_length(6.0, count=12, corner_frequency=0.7)
 def test_features_are_sines_with_decaying_amplitudes():
     z, frequencies = np.linspace(-3, 3, 41), np.arange(1, 13) * np.pi / 6
     expected = np.sin((z[:, None] + 3) * frequencies)
-    np.testing.assert_allclose(BASIS.evaluate_from_start(z + 3), expected, atol=1e-13)
     np.testing.assert_allclose(BASIS.evaluate_from_centre(z), expected, atol=1e-13)
     amplitudes = (0.49 / (0.49 + frequencies**2)) ** 1.5
     np.testing.assert_allclose(BASIS.evaluate_features(z), expected * amplitudes, atol=1e-13)

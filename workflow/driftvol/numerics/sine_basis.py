@@ -38,12 +38,8 @@ class SineBasis:
         """The amplitudes, shape (count,)."""
         return self._compute_amplitudes(self.frequencies**2)
 
-    def evaluate_from_start(self, position: Array) -> Array:
-        """Evaluate sines of amplitude 1 at `position` (n,) in [0, length], giving (n, count)."""
-        return np.sin(np.outer(position, self.frequencies))
-
     def evaluate_from_centre(self, z: Array) -> Array:
-        """Evaluate them at `z` (n,) from the midpoint, and as zero outside the interval.
+        """Evaluate sines of amplitude 1 at `z` (n,) from the midpoint; zero outside the interval.
 
         A recurrence saves most of the calls of np.sin.
         """
