@@ -230,7 +230,8 @@ compare:
     substeps: 2
     field_of_view: 1
     loss_interval: [-0.98, 0.98]
-  # One path of dX = -X dt + dW, as it may be recorded. The fit is told nothing.
+  # One path of dX = -X dt + dW, as it may be recorded. The fit is told nothing. (With one substep it
+  # would be told that the data are Euler steps.)
   - &recorded
     name: long-noisy
     kind: drift
@@ -244,9 +245,9 @@ compare:
     t0: 0
     substeps: 40
     noise: 0.4
-  - {<<: *recorded, name: bursts, steps: 40800, horizon: 816, substeps: 1, noise: 0.1, burst_gap: 100}
-  - {<<: *recorded, name: rounded, steps: 20000, horizon: 200, substeps: 1, noise: 0, resolution: 0.7}
-  - {<<: *recorded, name: blurred, steps: 9000, horizon: 90, substeps: 1, noise: 0, frame_average: 30}
+  - {<<: *recorded, name: bursts, steps: 40800, horizon: 816, substeps: 2, noise: 0.1, burst_gap: 100}
+  - {<<: *recorded, name: rounded, steps: 20000, horizon: 200, substeps: 2, noise: 0, resolution: 0.7}
+  - {<<: *recorded, name: blurred, steps: 9000, horizon: 90, substeps: 2, noise: 0, frame_average: 30}
   - &walls
     name: walls
     kind: drift

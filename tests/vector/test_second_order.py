@@ -5,10 +5,7 @@ import pytest
 from field_samples import measure_errors, simulate_field
 
 from driftvol import fit_drift
-from driftvol.models.fields import (
-    OSCILLATOR,
-    VAN_DER_POL,
-)
+from driftvol.models.fields import DUFFING, OSCILLATOR, VAN_DER_POL
 
 
 @pytest.mark.parametrize("noise", [0, 0.05])
@@ -29,6 +26,16 @@ def test_nonlinear_friction():
     fit = fit_drift(states[..., 0], 0.1, order=2)
     assert measure_errors(fit, VAN_DER_POL, states)[0] < 0.04
     assert [point["type"] for point in fit.fixed_points] == ["unstable spiral"]
+
+
+@pytest.mark.parametrize("model", [DUFFING, VAN_DER_POL], ids=lambda model: model.name)
+def test_noise_that_dominates_the_differenced_velocity(model):
+    rng = np.random.default_rng(5)
+    states = model.simulate(rng, 100, 80, 0.1, 20)
+    fit = fit_drift(rng.normal(states[..., 0], 0.08), 0.1, order=2)
+    assert fit.converged
+    assert fit.noise_deviations[0] == pytest.approx(0.08, rel=0.05)
+    assert measure_errors(fit, model, states)[0] < 0.08
 
 
 def test_scalar_model_check_points_to_order_two():

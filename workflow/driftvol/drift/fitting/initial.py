@@ -89,6 +89,24 @@ def create_linear_model(
     return model.with_curves(coefficients, *terms)
 
 
+def create_free_model(linear: Model, states: Steps, fits_noise: bool) -> Model:
+    """Replace the curves of `linear`, of order 2, with those of a particle without forces.
+
+    Noise in a position biases a regression on its velocity, but not these moments: the changes of
+    the velocity have the variance 6 v + 4 q and the autocovariance q - 4 v, for a noise of variance
+    v and q = s^2 / 6. `states` are in standard units.
+    """
+    changes = states.change[:, 1]
+    variance = np.mean(changes**2)
+    covariance = np.mean((changes[1:] * changes[:-1])[states.follows[1:]])
+    # Below its standard error, q is replaced with that.
+    q = max((2 * variance + 3 * covariance) / 11, variance / np.sqrt(len(changes)))
+    coefficients = np.outer([0, np.log(6 * q)], np.ones(linear.basis.size))
+    model = linear.with_curves(coefficients, linear.drift, linear.diffusion)
+    model.parameters[model.noise_levels] = fits_noise * max(variance - 4 * q, 0) / 6
+    return model
+
+
 def convert_euler_curves(model: Model) -> Array:
     """Compute the coefficients of a diffusion with about the steps of the Euler `model`.
 

@@ -13,6 +13,7 @@ from driftvol.drift.fitting.curve_priors import PriorSource, Stage
 from driftvol.drift.fitting.initial import (
     build_basis,
     convert_euler_curves,
+    create_free_model,
     create_linear_model,
     refine_model,
 )
@@ -75,10 +76,15 @@ class Problem:
             no_residuals = Residuals(steps.start[:0], steps.follows)
             first = GaussianLikelihood(pooled, basis.periods, None, no_residuals)
         iterate = Scoring(first, self.source, []).maximise(model, stages, None)
+        candidates = self._candidates if selects else []
+        starts: list[tuple[Model, Iterate | None]] = [(iterate.model, iterate)]
         if has_velocity:  # Euler steps would take the smoothness of a position for a blur
             likelihood = GaussianLikelihood(steps, basis.periods, np.inf)
-        scoring = Scoring(likelihood, self.source, self._candidates if selects else [])
-        return scoring.maximise(iterate.model, stages, iterate)
+            fits_noise = any(candidate.name == "noise" for candidate in candidates)
+            starts.append((create_free_model(model, states, fits_noise), None))
+            starts.sort(key=lambda start: -likelihood.evaluate(start[0]).log_likelihood)
+        model, earlier = starts[0]
+        return Scoring(likelihood, self.source, candidates).maximise(model, stages, earlier)
 
     def test_candidates(self, components: tuple[Component, ...]) -> set[str]:
         """Name the candidates that a score test selects, without fitting them."""
