@@ -146,7 +146,7 @@ def test_the_fewest_points_give_a_finite_table():
 
 def test_diffusion_band_covers_and_is_narrow():
     x = np.linspace(0, 1.2, 20)
-    samples = (simulate_paths("model2", substeps=1, seed=seed) for seed in range(40))
+    samples = (simulate_paths("model2", substeps=1, seed=seed) for seed in range(120))
     fits = [fit_drift(paths, 0.1, scheme="euler", noise=False) for paths in samples]
     truth, estimates = MODELS["model2"].diffusion(x), [fit.diffusion(x) for fit in fits]
     for level in (0.8, 0.95):
