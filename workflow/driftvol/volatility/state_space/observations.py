@@ -110,9 +110,9 @@ class Observations(Storable):
             steps = np.arange(len(values)) + np.cumsum(np.minimum(gaps, MAX_GAP_STEPS))
             row_steps = np.full(len(series), -1, np.int32)
             row_steps[is_kept] = steps
-            values, bad_steps = _place_on_time_line(values, steps), steps[bad_steps]
+            values, bad_steps = _scatter_to_steps(values, steps), steps[bad_steps]
             if measurements is not None:
-                measurements = _place_on_time_line(measurements, steps)
+                measurements = _scatter_to_steps(measurements, steps)
         rounding_variance = float(np.mean(imputed.added_variance)) / scale**2
         return cls(
             returns=values,
@@ -192,7 +192,7 @@ def _find_centre_and_scale(values: Array) -> tuple[float, float]:
     return float(middle - np.clip(middle, -limit, limit)), scale
 
 
-def _place_on_time_line(values: Array, steps: Array) -> Array:
+def _scatter_to_steps(values: Array, steps: Array) -> Array:
     time_line = np.full(steps[-1] + 1, np.nan)
     time_line[steps] = values
     return time_line

@@ -70,7 +70,7 @@ MODE = _define_record(
 
 
 @compile_ordered_kernel
-def _place_nodes(mode: Any, model: Any, link: Array, lane_count: int) -> None:
+def _set_nodes(mode: Any, model: Any, link: Array, lane_count: int) -> None:
     """Set log V at the nodes, and their weights."""
     cell_count = len(link) - 1
     cells_per_unit = cell_count / (2 * model.link_radius)
@@ -322,7 +322,7 @@ def run_filter(
                     mode.effects[JUMP, lane] = 0.0
             else:
                 value = min(max(value, -MAX_SHOCK), MAX_SHOCK)
-                _place_nodes(mode, model, link, lane_count)
+                _set_nodes(mode, model, link, lane_count)
                 if not math.isnan(measurements[time]):
                     _weight_nodes(mode, model, value, measurements[time], lane_count)
                 _integrate_return(mode, model, value, lane_count)
