@@ -16,22 +16,15 @@ def run_analysis(real_data, tmp_path):
     return run_command
 
 
-MEDIAN_TOO_HIGH = pytest.mark.xfail(
-    reason="known fault: the law's median is 10% to 16% above the expected one", strict=True
-)
-
-
 # Medians of an independent censored log-normal fit.
 @pytest.mark.parametrize(
     ("file", "medians"),
     [
-        pytest.param("spy_realized_daily.csv", {"CLOSE": 0.098}, marks=MEDIAN_TOO_HIGH),
-        pytest.param("raw_sp500.csv", {"Close": 0.136}, marks=MEDIAN_TOO_HIGH),
-        pytest.param(
-            "sp500_nasdaq_daily.csv", {"sp500": 0.136, "nasdaq": 0.183}, marks=MEDIAN_TOO_HIGH
-        ),
+        ("spy_realized_daily.csv", {"CLOSE": 0.098}),
+        ("raw_sp500.csv", {"Close": 0.136}),
+        ("sp500_nasdaq_daily.csv", {"sp500": 0.136, "nasdaq": 0.183}),
         ("eustockmarkets.csv", {"DAX": 0.134, "SMI": 0.123}),
-        pytest.param("eustockmarkets.csv", {"CAC": 0.157, "FTSE": 0.113}, marks=MEDIAN_TOO_HIGH),
+        ("eustockmarkets.csv", {"CAC": 0.157, "FTSE": 0.113}),
     ],
 )
 def test_median_volatility(run_analysis, file, medians):

@@ -42,6 +42,12 @@ def test_value_at_risk_follows_volatility_to_any_level(size):
     assert 0.6 < np.median(risks[40:]) / (NORMAL_RISK * size) < 1.7
 
 
+def test_value_at_risk_does_not_drift_back_after_a_lasting_fall():
+    returns = 0.01 * np.random.default_rng(1).normal(size=400)
+    ratios = forecast_risks(returns / 100) * 100 / forecast_risks(returns)
+    assert ratios[100:].mean() == pytest.approx(1, abs=0.1)
+
+
 def test_value_at_risk_rises_with_the_size_of_the_last_move():
     sizes = 0.02 * 2.0 ** np.arange(8)
     risks = np.array([forecast_risks([-size, 0.0])[1] for size in sizes])

@@ -57,6 +57,16 @@ def test_dynamics_are_recovered_and_absent_features_are_shrunk_away():
     assert summary["return_check"]["fits"]
 
 
+def test_a_small_mean_return_under_leverage_does_not_shift_the_law():
+    returns, variance = simulate_market(markets.LEVERAGE, 2500)
+    shocks = returns / np.sqrt(variance * DT)
+    first, second = [
+        summarise_series(fit_volatility(np.sqrt(variance * DT) * (shocks - offset), DT))
+        for offset in shocks.mean() + np.array([-0.025, 0.025])
+    ]
+    assert first["log_variance_mean"] == pytest.approx(second["log_variance_mean"], abs=0.05)
+
+
 def test_a_bad_tick_and_a_split_are_listed_and_change_nothing_else():
     returns, _ = simulate_market(markets.LOG_NORMAL, 1500)
     prices = pd.Series(np.exp(returns.cumsum()), pd.bdate_range("2015-01-01", periods=1500))

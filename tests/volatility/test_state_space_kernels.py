@@ -97,9 +97,12 @@ def update_directly(model, law, value, measurement):
     decays, loadings = model.factors.decays[:, 0], model.factors.loadings[:, 0]
     matrix = np.diag(decays) + slope * np.outer(loadings, ONES)
     noise = np.diag(model.factors.noise_variances[:, 0]) + residual * np.outer(loadings, loadings)
+    floor = -model.breaks.lasting_depth * model.stationary_moments[1][2, 2, 0] ** 0.5
+    lasting = np.array([0, 0, min(mean[2] - floor, 0)])
+    moved_mean = decays * (mean - lasting) + lasting + loadings * shock
     return SimpleNamespace(
         filtered=(weight, level, mean, covariance),
-        moved=(decays * mean + loadings * shock, matrix @ covariance @ matrix.T + noise),
+        moved=(moved_mean, matrix @ covariance @ matrix.T + noise),
         matrix=matrix,
         kinds=np.array([1 - large, large]),
         size=size,

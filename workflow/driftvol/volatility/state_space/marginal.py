@@ -1,4 +1,10 @@
-"""The stationary law of log V under the fitted model, and the errors of that law."""
+"""The law of log V under the fitted model, and the errors of that law.
+
+The model gives two estimates of the law. Its stationary law is the more precise if the dynamics are
+right, but inherits their errors. Its law at a random time of the sample, given all the returns, is
+consistent under any dynamics. The reported law is their mean, whose MISE is level with the
+stationary law's on the models of `compare`.
+"""
 
 from dataclasses import dataclass
 from typing import Self
@@ -6,15 +12,19 @@ from typing import Self
 import numpy as np
 
 from driftvol.numerics.arrays import Array
+from driftvol.numerics.threads import map_items
 from driftvol.volatility.law import GridLaw, LawErrors
+from driftvol.volatility.state_space.inference.filtering import Filter
 from driftvol.volatility.state_space.inference.fitting import FittedModels
 from driftvol.volatility.state_space.inference.likelihood import Sample
 from driftvol.volatility.state_space.inference.posterior import Posterior
+from driftvol.volatility.state_space.mixtures import Mixtures
 from driftvol.volatility.state_space.model import Model
 
 LAW_NODE_COUNT = 192
 LAW_RADIUS, LAW_PADDING = 5.0, 2.0  # in standard deviations of the factors, and of the smoothing
 SUM_NODE_COUNT = 384  # of the table in u from which the law is interpolated
+OCCUPATION_STRIDE = 4  # the smoothed laws of closer steps are nearly equal
 DIFFERENCE_STEP = 1e-4
 MIN_DEGREES_OF_FREEDOM = 4
 
@@ -30,9 +40,6 @@ APPROXIMATION_ERRORS = {"level": 0.02, "roughness": 0.05}
 # Var(log V) n^(2 H - 2), which three factors cannot reach. The level gets this error, times a
 # weight that rises to LONG_MEMORY_WEIGHT with the cube of the evenness of their variances.
 HURST_EXPONENT, LONG_MEMORY_WEIGHT = 0.9, 3.0
-# The law is smoothed by this multiple of the variance of its position. One would give the posterior
-# mean; the rest stands for the uncertainty of its shape.
-SMOOTHING_FACTOR = 1.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +79,11 @@ class ParameterErrors:
         position_variance = _estimate_position_variance(model, quadratic.precision)
         return cls(model, np.vstack([root, BIAS_FACTOR * bias]), position_variance)
 
+    @property
+    def within_variance(self) -> float:
+        """The variance of log V within a period."""
+        return float(self.model.factors.within_period_variance[0])
+
     def propagate(self, values: Array) -> Array:
         """Compute the errors (errors, m) of a function with `values` (lanes, m), to first order."""
         return self.components @ (values[1:] - values[0]) / DIFFERENCE_STEP
@@ -91,19 +103,24 @@ class Marginal:
         weights, sample = fitted.weights, fitted.sample
         members = [ParameterErrors.from_posterior(sample, item) for item in fitted.posteriors]
         tables = [_tabulate_density(member.model) for member in members]
-        # The posterior mean is the mode, smoothed by the uncertainty of its position.
-        spreads = [(SMOOTHING_FACTOR * member.position_variance) ** 0.5 for member in members]
+        # The posterior mean is the mode, smoothed by the uncertainty of its position. A return
+        # shows the mean of V over its period, about which V varies further.
+        spreads = [(member.position_variance + member.within_variance) ** 0.5 for member in members]
         ends = [values[0, [0, -1]] for values, _ in tables]
         padding = LAW_PADDING * max(spreads)
         axis = np.linspace(np.min(ends) - padding, np.max(ends) + padding, LAW_NODE_COUNT)
         masses, errors = [], []
-        for weight, member, table, spread in zip(weights, members, tables, spreads, strict=True):
-            mass = np.array([np.interp(axis, *lane, 0, 0) for lane in zip(*table, strict=True)])
-            smoothed = mass @ np.exp(-(((axis[:, None] - axis) / spread) ** 2) / 2)
+        parts = zip(weights, fitted.posteriors, members, tables, spreads, strict=True)
+        for weight, posterior, member, table, spread in parts:
+            lanes = [np.interp(axis, *lane, 0, 0) for lane in zip(*table, strict=True)]
+            mass = np.array([*lanes, _tabulate_occupation(sample, posterior, axis)])
+            distances = axis[:, None] - member.within_variance / 2 - axis
+            smoothed = mass @ np.exp(-((distances / spread) ** 2) / 2)
             smoothed /= smoothed.sum(axis=1, keepdims=True)
-            masses.append(smoothed[0])
-            smoothing_error = (smoothed[0] - mass[0] / mass[0].sum()) / 2
-            errors.append(weight**0.5 * np.vstack([member.propagate(smoothed), smoothing_error]))
+            stationary, occupation = smoothed[[0, -1]]
+            masses.append((stationary + occupation) / 2)
+            differences = (stationary - [mass[0] / mass[0].sum(), occupation]) / 2
+            errors.append(weight**0.5 * np.vstack([member.propagate(smoothed[:-1]), differences]))
         mean = weights @ masses
         errors.append(np.sqrt(weights)[:, None] * (masses - mean))
         # The number of effectively independent values of V.
@@ -159,3 +176,19 @@ def _tabulate_density(model: Model) -> tuple[Array, Array]:
     densities = np.sum(model.regimes.weights * np.exp(-(scores**2) / 2), axis=1)
     values, log_slopes = _apply_link(model, sums)
     return values, densities.T * np.exp(-log_slopes)
+
+
+def _tabulate_occupation(sample: Sample, posterior: Posterior, axis: Array) -> Array:
+    """Sum the smoothed laws of log V over the sample, as masses at the nodes `axis` (k,)."""
+    model = sample.build_model(posterior.prior.names, posterior.values)
+    limits = _locate_sums(model, np.array([-LAW_RADIUS, LAW_RADIUS]))
+    sums = np.linspace(limits.min(), limits.max(), LAW_NODE_COUNT)
+    model_filter = Filter(model)
+
+    def tabulate_segment(segment: slice) -> Array:
+        laws = model_filter.smooth(sample.filter_segment(model_filter, segment, True)[2])[0]
+        return Mixtures.from_laws(laws[::OCCUPATION_STRIDE]).tabulate(sums).sum(axis=0)
+
+    masses = np.sum(list(map_items(tabulate_segment, sample.segments, "Smoothing")), axis=0)
+    values = model.to_log_variance(sums)
+    return np.interp(axis, values, masses / np.gradient(values), 0, 0)

@@ -46,8 +46,9 @@ class Mixtures:
         rows, columns = np.tril_indices(FACTOR_COUNT)
         mean, covariance = (moment[..., 0] for moment in model.stationary_moments)
         decays = model.factors.decays[:, 0] ** lags[:, None, None]
-        offsets = laws[..., kernel.MEAN : kernel.COVARIANCE] - mean
-        means = mean.sum() + np.sum(decays * offsets, axis=-1)
+        starts = laws[..., kernel.MEAN : kernel.COVARIANCE]
+        offsets = np.maximum(starts, model.floors[:, 0]) - mean
+        means = np.sum(starts - (1 - decays) * offsets, axis=-1)
         excess = (laws[..., kernel.COVARIANCE :] - covariance[rows, columns]) * decays[..., rows]
         variances = covariance.sum() + (excess * decays[..., columns]) @ (2 - (rows == columns))
         weights = np.broadcast_to(laws[..., kernel.WEIGHT], means.shape)

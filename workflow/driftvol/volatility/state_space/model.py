@@ -57,7 +57,7 @@ class Model(Storable):
             Factors.from_parameters(values),
             Link.from_parameters(values),
             JumpLaw.from_parameters(values),
-            Breaks(fall_probability=0.0, rise_probability=0.0),
+            Breaks(fall_probability=0.0, rise_probability=0.0, lasting_depth=np.inf),
             Regimes.from_parameters(values),
             Measurement.from_parameters(values),
             rounding_variance,
@@ -135,6 +135,13 @@ class Model(Storable):
     def scale(self) -> Array:
         """The stationary standard deviation of u."""
         return np.sqrt(self.stationary_moments[1].sum(axis=(0, 1)) + self.regimes.variance)
+
+    @cached_property
+    def floors(self) -> Array:
+        """The value of each factor below which it does not revert, shape (factors, lanes)."""
+        floors = np.full_like(self.factors.deviations, -np.inf)
+        floors[-1] = -self.breaks.lasting_depth * self.stationary_moments[1][-1, -1] ** 0.5
+        return floors
 
     def to_log_variance(self, sums: Array) -> Array:
         """Apply the link of the first lane to the values `sums` of u."""

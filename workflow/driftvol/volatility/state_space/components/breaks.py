@@ -19,6 +19,9 @@ class Breaks(Storable):
         Of a rise after a large jump. Its mean is `rise_response` times the size of the jump.
     exit_probability : float
         With which the filter merges the aftermath of a break into the regimes, in each period.
+    lasting_depth : float
+        The part of a fall that takes the slow factor below this many of its stationary standard
+        deviations does not revert.
     """
 
     fall_probability: float = 2e-5
@@ -28,6 +31,7 @@ class Breaks(Storable):
     rise_response: float = 0.8
     rise_variance: float = 0.5
     exit_probability: float = 0.03
+    lasting_depth: float = 4.0
 
     def iter_transitions(self, mode_count: int) -> Iterator[Transition]:
         """Yield the fall and the rise from each mode."""

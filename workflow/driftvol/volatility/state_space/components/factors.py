@@ -37,7 +37,7 @@ class Factors(Storable):
         "log_middle_deviation": Parameter(-0.6, 1.0, 0.7, -6.0, 2.0),
         "log_fast_deviation_ratio": Parameter(-0.8, 1.0, 1.0, -5.0, 3.0),
         "log_slow_deviation_ratio": Parameter(-1.1, 1.0, 1.0, -5.0, 3.0),
-        "log_fast_half_life": Parameter(0.7, 0.5, 0.7, -0.7, 4.0),
+        "log_fast_half_life": Parameter(0.5, 0.5, 0.7, -0.7, 4.0),
         "log_middle_half_life": Parameter(3.0, 1.0, 0.7, 0.7, 11.0),
         "leverage": Parameter(0.0, 0.7, 0.5, -2.0, 2.0, "optional"),
         "fast_leverage_ratio": Parameter(1.0, 0.5, 0.5, -1.0, 2.5),
@@ -61,6 +61,13 @@ class Factors(Storable):
     def decays(self) -> Array:
         """The autocorrelations at lag 1."""
         return 0.5 ** (1 / self.half_lives)
+
+    @property
+    def within_period_variance(self) -> Array:
+        """The variance of u about its mean over a period, for factors in continuous time."""
+        rates = np.log(2) / self.half_lives
+        kept_fractions = 2 * (rates + np.expm1(-rates)) / rates**2
+        return np.sum(self.deviations**2 * (1 / kept_fractions - 1), axis=0)
 
     @property
     def loadings(self) -> Array:

@@ -31,9 +31,10 @@ class Shocks(Storable):
     tail: Array
 
     # The priors are wide beside the estimates for daily returns. Above 3 degrees of freedom, the
-    # tail of a shock is lighter than that of a jump.
+    # tail of a shock is lighter than that of a jump. The mean is not optional: leverage adds up the
+    # shocks, so a mean that is shrunk to zero would shift the level of V by many times its error.
     PARAMETERS: ClassVar = {
-        "mean": Parameter(0.0, 0.1, 0.5, shrinkage="optional"),
+        "mean": Parameter(0.0, 0.2, 0.5),
         "skew": Parameter(0.0, 0.1, 0.2, -0.3, 0.3, "optional"),
         "tail": Parameter(0.0, 0.15, 0.1, 1e-3, 0.31, "optional"),
     }

@@ -49,7 +49,7 @@ COEFFICIENTS = _define_record(
     lanes="shock_mean shift deviation power peak jump_peak large_jump_probability bounded_mean "
     "bounded_precision level scale inverse_scale measurement_bias measurement_precision "
     "return_weight cauchy_peak",
-    **dict.fromkeys(("decays", "loadings", "noise_variances"), (FACTOR_COUNT,)),
+    **dict.fromkeys(("decays", "floors", "loadings", "noise_variances"), (FACTOR_COUNT,)),
     curvatures=(2,),
 )
 TRANSITION = _define_record(
@@ -216,7 +216,8 @@ def _update_factors(mode: Any, model: Any, residual_variance: float, lane_count:
             mean = laws[FILTERED, MEAN + row, lane] = (
                 laws[PREDICTED, MEAN + row, lane] + gain * first
             )
-            laws[PROPAGATED, MEAN + row, lane] = decay * mean + loading * shock
+            reversion = (1 - decay) * max(mean, model.floors[row, lane])
+            laws[PROPAGATED, MEAN + row, lane] = mean - reversion + loading * shock
             by_loading = decay * gain * product + loading * shock_variance
             for column in range(FACTOR_COUNT):
                 if column <= row:

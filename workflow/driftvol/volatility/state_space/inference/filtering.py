@@ -69,6 +69,7 @@ class Filter:
             "scale": model.scale,
             "inverse_scale": 1 / model.scale,
             "decays": factors.decays,
+            "floors": model.floors,
             "loadings": factors.loadings,
             "noise_variances": factors.noise_variances,
         }

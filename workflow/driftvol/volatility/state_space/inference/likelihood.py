@@ -58,7 +58,7 @@ class Sample:
 
     def compute_log_likelihood(self, model: Model) -> float:
         """Compute the log-likelihood of a `model` with one lane."""
-        parts = (self._compute_densities(Filter(model), segment) for segment in self.segments)
+        parts = (self.filter_segment(Filter(model), segment)[0] for segment in self.segments)
         return sum(float(np.log(densities).sum()) for densities in parts)
 
     def evaluate(self, names: Sequence[str], values: Array) -> Evaluation:
@@ -73,7 +73,7 @@ class Sample:
             passes.append((count, Filter(Model.from_parameters(named, self.rounding_variance))))
 
         def sum_scores(segment: slice) -> tuple[float, Array, Array]:
-            parts = [self._compute_densities(run, segment)[:, : count + 1] for count, run in passes]
+            parts = [self.filter_segment(run, segment)[0][:, : count + 1] for count, run in passes]
             scores = np.hstack([part[:, 1:] / part[:, :1] - 1 for part in parts]) / DIFFERENCE_STEP
             return np.log(parts[0][:, 0]).sum(), scores.sum(axis=0), scores.T @ scores
 
@@ -81,7 +81,10 @@ class Sample:
         log_likelihood, gradient, information = (np.sum(terms, axis=0) for terms in sums)
         return Evaluation(values, float(log_likelihood), gradient, information)
 
-    def _compute_densities(self, model_filter: Filter, segment: slice) -> Array:
+    def filter_segment(
+        self, model_filter: Filter, segment: slice, record: bool = False
+    ) -> tuple[Array, Array, Array]:
+        """Call `Filter.run` on a `segment`, from the stationary law."""
         measurements = None if self.measurements is None else self.measurements[segment]
         state = model_filter.stationary_state
-        return model_filter.run(self.returns[segment], measurements, state)[0]
+        return model_filter.run(self.returns[segment], measurements, state, record)

@@ -33,7 +33,7 @@ def simulate_return_sums(model: Model, law: Array, weights: Array, path_count: i
         shocks, jumping = model.shocks.draw_shocks(path_count, rng), draw_paths(jumps.probability)
         shocks[jumping] = jumps.draw_shocks(len(jumping), rng)
         sums += weight * (model.shocks.mean + shocks) * np.sqrt(variances + model.rounding_variance)
-        state *= factors.decays
+        state -= (1 - factors.decays) * np.maximum(state, model.floors)
         state += factors.loadings / deviation * (model.bound_shocks(shocks) - centre)
         state += np.sqrt(factors.noise_variances) * rng.standard_normal(state.shape, np.float32)
         state[:, jumping] += jumps.draw_effects(model.shocks.mean + shocks[jumping], rng)
