@@ -36,11 +36,15 @@ def evaluate_mellin(squares, points, cutoff, c=1.0, noisy=True):
     return (basis[0] @ ratio if len(basis) == 1 else np.sum(basis[0] @ ratio * basis[1], 1)).real
 
 
-def compute_mellin_criterion(squares, cutoff, chi, general=False):
-    """Compute the criterion of rule (2.3), or (4.7) if `general`, for two series at c = 1."""
+def compute_mellin_norm(squares, cutoff):
+    """Compute the squared norm of the estimate, for two series at c = 1."""
     frequencies, (first, second) = build_gauss_nodes(cutoff, 16)
-    norm = first @ np.abs(compute_mellin_ratio(squares, frequencies)) ** 2 @ second
+    return first @ np.abs(compute_mellin_ratio(squares, frequencies)) ** 2 @ second
+
+
+def compute_mellin_criterion(norm, count, cutoff, chi, general=False):
+    """Compute the criterion of rule (2.3), or (4.7) if `general`, from `count` observations."""
     growth = np.exp(np.pi * sum(cutoff))
     if general:
         growth = np.prod([np.sinh(np.pi * k) / np.pi**2 for k in cutoff])
-    return -norm + chi * np.prod(cutoff) * growth / len(squares)
+    return -norm + chi * np.prod(cutoff) * growth / count

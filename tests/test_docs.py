@@ -9,7 +9,9 @@ from workflows import MANUAL_PAGES
 
 from driftvol.cli.main import main
 
-COMMAND = re.compile(r"^(?:\./run )?driftvol ((?:simulate|drift|volatility) .*)", re.MULTILINE)
+COMMAND = re.compile(
+    r"^(?:\./run )?driftvol ((?:simulate|drift|volatility|backtest) .*)", re.MULTILINE
+)
 SCRIPT = re.compile(r"^```python\n(?!>>>)(.*?)^```", re.MULTILINE | re.DOTALL)
 EXAMPLE_PAGES = [
     page for page, text in MANUAL_PAGES.items() if COMMAND.search(text) or SCRIPT.search(text)

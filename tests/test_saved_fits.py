@@ -101,7 +101,7 @@ def test_the_released_fits_cover_every_tag_and_name_no_module(tmp_path):
     later_tags = (
         "recorded-dynamics factor-dynamics observations model factors link jump-law breaks "
     )
-    later_tags += "regimes measurement"
+    later_tags += "regimes measurement source seen-rows calendar"
     missing = [tag for tag in CLASSES if f'"{tag}"' not in manifests]
     assert sorted(missing) == sorted(f"volatility/{tag}" for tag in later_tags.split())
 

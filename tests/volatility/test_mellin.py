@@ -1,3 +1,4 @@
+from functools import cache
 from itertools import product
 
 import direct_volatility as direct
@@ -33,12 +34,19 @@ def test_direct_estimate_equals_its_formula():
     assert_close(fit(np.log(POINTS)) / POINTS.prod(axis=1), expected)
 
 
+@cache
+def compute_norms():
+    grid = [k for k in product(np.arange(8, 33) / 20, repeat=2) if np.exp(np.pi * sum(k)) <= 1500]
+    return {k: direct.compute_mellin_norm(SQUARES, k) for k in grid}
+
+
 @pytest.mark.parametrize(("rule", "chi"), [("fine", 0.005), ("fine", 0.1), ("general", 20.0)])
 def test_selection_minimises_the_printed_criterion(rule, chi):
     chosen = fit_volatility(INCREMENTS, 0.01, cutoff=rule, chi=chi, correlation=0.0).cutoff
-    grid = [k for k in product(np.arange(8, 33) / 20, repeat=2) if np.exp(np.pi * sum(k)) <= 1500]
+    norms = compute_norms()
     best = min(
-        grid, key=lambda k: direct.compute_mellin_criterion(SQUARES, k, chi, rule == "general")
+        norms,
+        key=lambda k: direct.compute_mellin_criterion(norms[k], 1500, k, chi, rule == "general"),
     )
     assert chosen == pytest.approx(best)
 

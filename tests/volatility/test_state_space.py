@@ -13,11 +13,12 @@ from scipy import stats
 from driftvol import fit_volatility, load_fit
 from driftvol.datasets.return_series import ReturnSeries
 from driftvol.models import markets
+from driftvol.volatility.state_space.dependence import pairs
 from driftvol.volatility.state_space.diagnostics import check_transforms
 from driftvol.volatility.state_space.dynamics import FactorDynamics
 from driftvol.volatility.state_space.inference import fitting, likelihood
 from driftvol.volatility.state_space.observations import Observations
-from driftvol.volatility.state_space.risk.simulation import simulate_return_sums
+from driftvol.volatility.state_space.risk.simulation import Simulation
 
 DT = 1e-4
 
@@ -200,13 +201,20 @@ def test_forecasts_revert_to_the_stationary_law():
 def test_tail_risk_agrees_with_simulation():
     fit = fit_leverage_sample()[0]
     series = fit._result.dynamics[0]
-    sums = simulate_return_sums(series.model, series.next_law, np.ones(1), 1_000_000)
+    sums = Simulation(1_000_000).simulate_sums(
+        series.model, series.next_law[None], np.ones((1, 1))
+    )[0]
     losses = -(series.observations.centre + series.observations.scale * sums)
     limit = np.quantile(losses, 0.99)
     assert fit.compute_value_at_risk() == pytest.approx(limit, rel=0.02)
     assert fit.compute_expected_shortfall() == pytest.approx(
         losses[losses > limit].mean(), rel=0.03
     )
+    assert fit.compute_value_at_risk(side="short") == pytest.approx(
+        np.quantile(-losses, 0.99), rel=0.02
+    )
+    gains = -losses[-losses > np.quantile(-losses, 0.99)]
+    assert fit.compute_expected_shortfall(side="short") == pytest.approx(gains.mean(), rel=0.03)
     # Leverage skews sums of returns towards losses.
     assert 1 < fit.compute_value_at_risk(0.99, 9) / (3 * limit) < 1.3
 
@@ -312,22 +320,34 @@ def test_market_models_have_their_stated_laws(name):
     assert np.mean(returns**2) / DT == pytest.approx(variance.mean(), rel=0.05)
 
 
-def test_high_low_ranges_sharpen_the_path_and_the_forecasts():
+def test_ranges_and_realised_variances_sharpen_the_path_and_the_forecasts():
     _, variance = simulate_market(markets.LOG_NORMAL, 3000)
     steps = np.random.default_rng(1).normal(size=(3000, 50)) * np.sqrt(variance * DT / 50)[:, None]
     logs = steps.cumsum().reshape(3000, 50)
     table = np.exp(pd.DataFrame({"Close": logs[:, -1], "High": logs.max(1), "Low": logs.min(1)}))
+    table["rv"] = 1e4 * np.sum(steps**2, axis=1)  # in squared percent
     returns, ranges = np.diff(logs[1499:, -1]), np.ptp(logs[1500:], axis=1)
     errors, scores = [], []
-    for high_low in (None, ["High", "Low"]):
-        fit = fit_volatility(table[:1500], DT, columns="Close", high_low=high_low)
+    cases = [({}, {}), ({"high_low": ["High", "Low"]}, {"ranges": ranges})]
+    for options, arrays in [*cases, ({"realised": "rv"}, {"realised": table["rv"][1500:]})]:
+        fit = fit_volatility(table[:1500], DT, columns="Close", **options)
         errors.append(np.std(np.log(fit.smooth_volatility()["volatility"] ** 2 / variance[1:1500])))
-        forecasts = fit.evaluate_forecasts(returns, ranges=ranges if high_low else None)
-        scores.append(forecasts["log_density"].mean())
+        forecasts = fit.evaluate_forecasts(returns, **arrays)["log_density"]
+        np.testing.assert_allclose(fit.evaluate_forecasts(table)["log_density"], forecasts, 1e-6)
+        scores.append(forecasts.mean())
     assert errors[1] < 0.7 * errors[0]
-    assert scores[1] > scores[0] + 0.01
+    assert errors[2] < 0.8 * errors[1]
+    assert scores[2] > scores[1] > scores[0] + 0.01
     with pytest.raises(ValueError, match="Low >= High > 0 must hold"):
         fit_volatility(table, DT, columns="Close", high_low=["Low", "High"])
+
+
+def test_value_at_risk_of_many_assets_fits_no_pair(monkeypatch):
+    monkeypatch.setattr(pairs, "estimate_correlation", None)
+    fit = fit_volatility(simulate_market(markets.LOG_NORMAL, 600)[0].reshape(3, -1).T, DT)
+    assert fit.compute_value_at_risk().shape == (3,)
+    with pytest.raises(TypeError, match="not callable"):
+        fit.tabulate_correlations()
 
 
 def test_a_shared_volatility_has_a_correlation_near_one():

@@ -1,6 +1,6 @@
 """The compiled filter and smoother, and the laws of returns, against their formulas."""
 
-from dataclasses import replace
+from dataclasses import astuple, replace
 from functools import cache
 from types import SimpleNamespace
 
@@ -9,6 +9,7 @@ import pytest
 from scipy import stats
 
 from driftvol.datasets.return_series import ReturnSeries
+from driftvol.volatility.dynamics import LaterReturns
 from driftvol.volatility.state_space import dynamics
 from driftvol.volatility.state_space.components.breaks import Breaks
 from driftvol.volatility.state_space.components.factors import Factors
@@ -19,29 +20,36 @@ from driftvol.volatility.state_space.components.regimes import Regimes
 from driftvol.volatility.state_space.components.shocks import Shocks
 from driftvol.volatility.state_space.dependence.scaling import scale_to_marginals
 from driftvol.volatility.state_space.inference import likelihood
-from driftvol.volatility.state_space.inference.filter_kernel import FILTERED
+from driftvol.volatility.state_space.inference.filter_kernel import FILTERED, PREDICTED
 from driftvol.volatility.state_space.inference.filtering import Filter
 from driftvol.volatility.state_space.inference.posterior import Prior
 from driftvol.volatility.state_space.mixtures import Mixtures
 from driftvol.volatility.state_space.observations import Observations
 from driftvol.volatility.state_space.risk.predictive import ReturnLaws
-from driftvol.volatility.state_space.risk.simulation import simulate_return_sums
+from driftvol.volatility.state_space.risk.simulation import Simulation
+from driftvol.volatility.state_space.risk.sums import forecast_sums
 
 RNG = np.random.default_rng(0)
 RETURNS = RNG.standard_t(4, 60) * np.repeat([0.5, 2, 0.02, 0.7], 15)
 RETURNS[[5, 6, 20]] = np.nan, np.nan, 25
-MEASUREMENTS = np.where(RNG.random(60) < 0.7, np.log(RETURNS**2 + 0.1), np.nan)
+MEASUREMENTS = np.where(
+    RNG.random((60, 2)) < 0.7, np.log(RETURNS[:, None] ** 2 + [0.1, 0.4]), np.nan
+)
+MEASUREMENTS[20] = np.nan
 BASE = Shocks.PARAMETERS | Factors.PARAMETERS | JumpLaw.PARAMETERS | Link.PARAMETERS
 VALUES = {"mean": 0.02, "skew": -0.1, "tail": 0.1, "leverage": -0.5, "log_jump_probability": -4}
-VALUES |= {"link_0": 0.5, "link_3": -0.8, "low_regime_log_odds": 0.4}
+VALUES |= {"link_0": 0.5, "link_3": -0.8, "low_regime_log_odds": 0.4, "lower_tail": 0.2}
+VALUES |= {"range_asymmetry": -0.2, "realised_bias": 0.3, "realised_log_scale": -0.2}
+FULL = BASE | Regimes.PARAMETERS | Shocks.LOWER_TAIL_PARAMETERS
+FULL |= Measurement.list_parameters("range") | Measurement.list_parameters("realised")
 NODES, WEIGHTS = np.polynomial.hermite_e.hermegauss(7)
 ONES = np.ones(3)
 
 
 @cache
 def build_case(is_full):
-    """Return a sample, a prior and values: with regimes and a measurement if `is_full`."""
-    prior = Prior(BASE | Regimes.PARAMETERS | Measurement.PARAMETERS if is_full else BASE)
+    """Return a sample, a prior and values: with regimes and measurements if `is_full`."""
+    prior = Prior(FULL if is_full else BASE)
     sample = likelihood.Sample(RETURNS, MEASUREMENTS if is_full else None, 0.001, [slice(0, 60)])
     return sample, prior.names, prior.arrange_values(VALUES)
 
@@ -71,10 +79,11 @@ def update_directly(model, law, value, measurement):
         log_variances = model.to_log_variance(sums)
         scales = np.sqrt(np.exp(log_variances) + model.rounding_variance)
         shocks = value / scales - model.shocks.mean
-        if not np.isnan(measurement):
-            totals = np.exp(log_variances) + model.measurement.return_weight * value**2
-            widths = model.measurement.scale * np.sqrt(np.exp(log_variances) / totals)
-            errors = measurement - model.measurement.bias - np.log(totals)
+        for kind in np.flatnonzero(~np.isnan(measurement)):
+            weight_of_square, bias, scale, asymmetry = (x[kind] for x in astuple(model.measurement))
+            totals = np.exp(log_variances) + weight_of_square * value**2
+            widths = scale * np.sqrt(np.exp(log_variances) / totals)
+            errors = measurement[kind] - bias - np.log(totals) - asymmetry * value / totals**0.5
             masses = masses * stats.t.pdf(errors, 15, scale=widths) / stats.t.pdf(0, 15)
         outliers = jumps.probability * stats.t.pdf(shocks, 3, scale=jumps.deviation / 3**0.5)
         outliers += jumps.contamination_probability * stats.cauchy.pdf(shocks, 0, jumps.deviation)
@@ -115,7 +124,7 @@ def filter_directly(model, measurements):
     regimes = np.hstack([model.regimes.weights, model.regimes.levels])
     laws = {2 + index: (*row, mean, covariance) for index, row in enumerate(regimes)}
     log_likelihood, steps = 0.0, []
-    measurements = np.full(60, np.nan) if measurements is None else measurements
+    measurements = np.full((60, 2), np.nan) if measurements is None else measurements
     for value, measurement in zip(RETURNS, measurements, strict=True):
         updates = {
             mode: update_directly(model, law, value, measurement) for mode, law in laws.items()
@@ -218,13 +227,13 @@ def test_chunks_and_continuation_change_no_law(monkeypatch):
     whole = build_dynamics(400)
     assert whole.observations.bad_steps.tolist() == [[127, 128], [299, 300]]
     expected = [whole.estimate_history(0.9, smoothed) for smoothed in (False, True)]
-    forecasts = build_dynamics(100).evaluate_forecasts(returns[100:], 0.99, None)
+    forecasts = build_dynamics(100).evaluate_forecasts(LaterReturns(returns[100:]), 0.99)
     monkeypatch.setattr(dynamics, "CHUNK_SIZE", 64)
     monkeypatch.setattr(dynamics, "OVERLAP", 400)
     for smoothed in (False, True):
         actual = build_dynamics(400).estimate_history(0.9, smoothed)
         np.testing.assert_allclose(actual, expected[smoothed], rtol=1e-9)
-    later = build_dynamics(300).evaluate_forecasts(returns[300:], 0.99, None)
+    later = build_dynamics(300).evaluate_forecasts(LaterReturns(returns[300:]), 0.99)
     np.testing.assert_allclose(later, forecasts[:, 200:], rtol=1e-9)
 
 
@@ -235,7 +244,7 @@ def test_the_laws_of_a_return_agree_with_simulation():
     laws = ReturnLaws.from_mixtures(model, Mixtures.from_laws(law[None]))
     masses = laws.compute_density(x) * np.gradient(x)
     np.testing.assert_allclose(np.cumsum(masses) - masses / 2, laws.compute_cdf(x), atol=1e-4)
-    draws = simulate_return_sums(model, law, np.ones(1), 200_000)
+    draws = Simulation(200_000).simulate_sums(model, law[None], np.ones((1, 1)))[0][0]
     assert np.mean(draws[:, None] < x[::200], axis=0) == pytest.approx(
         laws.compute_cdf(x[::200]), abs=0.01
     )
@@ -246,7 +255,7 @@ def test_the_laws_of_a_return_agree_with_simulation():
     assert laws.compute_tail_mean(quantile, 0.95) == pytest.approx(expected, rel=0.03)
 
     # The eleventh return alone, whose law is forecast in closed form.
-    draws = simulate_return_sums(model, law, np.eye(11)[-1], 100_000)
+    draws = Simulation(100_000).simulate_sums(model, law[None], np.eye(11)[-1:])[0][0]
     later = ReturnLaws.from_mixtures(
         model, Mixtures.from_forecast(model, law[None], np.array([10]))
     )
@@ -256,11 +265,43 @@ def test_the_laws_of_a_return_agree_with_simulation():
         )
 
 
+def test_sums_that_share_their_paths_have_the_laws_of_the_filter():
+    model = build_model(True)
+    run = Filter(model)
+    laws = run.run(RETURNS, None, run.stationary_state, True)[2][[10, 22, 44], :, PREDICTED]
+    outcomes, weights = np.array([0.3, -4.0, -0.1]), np.array([[1.0], [2.0], [0.5]])
+    exact = forecast_sums(model, laws, weights, outcomes, 0.05, Simulation(0))
+    negligible = np.full((3, 1), 1e-9)  # a second term that adds nothing, and forces the simulation
+    simulated = forecast_sums(
+        model, laws, np.hstack([weights, negligible]), outcomes, 0.05, Simulation(50_000)
+    )
+    np.testing.assert_allclose(simulated[1:], exact[1:], rtol=0.06)
+    # The density of a sum is the derivative of its distribution function.
+    x = np.linspace(-3, 1, 21)
+    table = forecast_sums(model, laws[[0] * 21], np.ones((21, 3)), x, 0.05, Simulation(10_000))
+    assert np.trapezoid(table[0], x) == pytest.approx(table[1, -1] - table[1, 0], abs=0.015)
+
+
+def test_the_link_is_linear_between_its_nodes_and_has_slope_one_beyond():
+    model, sums = build_model(False), np.linspace(-12, 12, 1001)
+    link, scale = model.link, model.scale[0]
+    expected = (
+        link.level + sums + scale * np.interp(sums / scale, link.positions, link.deviations[:, 0])
+    )
+    np.testing.assert_allclose(model.to_log_variance(sums), expected, atol=1e-12)
+
+
+def test_the_reflected_model_gives_negated_returns_the_same_likelihood():
+    sample, model = build_case(True)[0], build_model(True)
+    actual = replace(sample, returns=-RETURNS).compute_log_likelihood(model.reflect())
+    assert actual == pytest.approx(sample.compute_log_likelihood(model), rel=1e-9)
+
+
 def test_shocks_have_unit_variance_and_are_student_t_if_symmetric():
-    shocks, x = build_model(False).shocks, np.linspace(-60, 60, 24_001)
+    shocks, x = build_model(True).shocks, np.linspace(-600, 600, 240_001)
     moments = [shocks.compute_density(x) @ x**power * 0.005 for power in range(3)]
     assert moments == pytest.approx([1, 0, 1], abs=1e-5)
-    symmetric = Shocks(*np.array([[0.0], [0.0], [0.2]]))
+    symmetric = Shocks(np.zeros(1), np.zeros(1), np.full((2, 1), 0.2))
     np.testing.assert_allclose(symmetric.compute_density(x), stats.t.pdf(x, 5, scale=0.6**0.5))
 
 

@@ -21,6 +21,7 @@ METHODS = ["likelihood", "mellin"]
 
 def render_figure(fit):
     figure = fit.plot(Figure())
+    figure.set_layout_engine(None)  # it only moves the panels, and takes most of the time
     with io.BytesIO() as stream:
         figure.savefig(stream, format="raw", dpi=40)
         return stream.getvalue()
@@ -60,6 +61,14 @@ def test_realised_is_rescaled_and_drawn():
 def test_invalid_report_options_are_rejected(options):
     with pytest.raises(InputError, match=f"{next(iter(options))}.* must be positive"):
         fit_volatility(DATA, 0.01, method="mellin", **options)
+
+
+def test_a_quiet_asset_does_not_flatten_the_density_panel():
+    axes = fit_volatility(DATA * [1, 0.01], 0.01, method="mellin").plot_panel(Figure().subplots())
+    first, second = (line.get_ydata().max() for line in axes.lines)
+    assert axes.get_xscale() == "log"
+    assert 0.5 < first / second < 2
+    assert axes.get_xlim()[0] <= axes.lines[1].get_xdata()[0]
 
 
 def test_return_check_equals_a_simulation_from_the_fit():

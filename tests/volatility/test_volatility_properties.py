@@ -24,14 +24,10 @@ def evaluate_reference(method):
 
 @pytest.mark.parametrize("factor", [1e-9, 1e9])
 def test_units(method, factor):
-    expected = evaluate_reference(method)
-    assert_close(
-        evaluate_density_and_band(DATA * factor, method, POINTS * factor**2) * factor**4, expected
-    )
-    assert_close(
-        evaluate_density_and_band(DATA, method, POINTS / factor, 0.01 * factor) / factor**2,
-        expected,
-    )
+    """The returns and the time step change in opposite directions, so no error can cancel."""
+    scale = factor**3
+    actual = evaluate_density_and_band(DATA * factor, method, POINTS * scale, 0.01 / factor)
+    assert_close(actual * scale**2, evaluate_reference(method))
 
 
 def test_order_of_the_series(method):
@@ -51,11 +47,9 @@ def test_offset_of_log_prices(method):
 
 
 def test_missing_returns_are_left_out_and_counted(method):
-    incomplete = np.insert(DATA, [5, 700], np.nan, axis=0)
-    assert_close(evaluate_density_and_band(incomplete, method), evaluate_reference(method), 1e-6)
-    assert fit_volatility(incomplete, 0.01, method=method).to_dict()["left_out"] == {
-        "returns with a missing value": 2
-    }
+    fit = fit_volatility(np.insert(DATA, [5, 700], np.nan, axis=0), 0.01, method=method)
+    assert_close(np.array([fit.pdf(POINTS), *fit.band(POINTS)]), evaluate_reference(method), 1e-6)
+    assert fit.to_dict()["left_out"] == {"returns with a missing value": 2}
 
 
 def test_pairs_that_only_the_state_space_method_fits(method):

@@ -8,6 +8,7 @@ lazy from driftvol.api.density.function import fit_density
 lazy from driftvol.api.drift.fit import DriftFit, VectorFit
 lazy from driftvol.api.drift.functions import fit_drift, fit_drift_by_group
 lazy from driftvol.api.fit import load_fit
+lazy from driftvol.api.volatility.backtest import VolatilityBacktest, backtest_volatility
 lazy from driftvol.api.volatility.fit import VolatilityFit
 lazy from driftvol.api.volatility.function import fit_volatility
 lazy from driftvol.errors import InputError
@@ -31,9 +32,11 @@ __all__ = [
     "Metric",
     "NoiseLaw",
     "VectorFit",
+    "VolatilityBacktest",
     "VolatilityFit",
     "VolatilityMethod",
     "VolatilityModel",
+    "backtest_volatility",
     "define_option",
     "fit_density",
     "fit_drift",

@@ -31,7 +31,51 @@ def _limit_public_members[T: type](cls: T) -> T:
 
 
 @_limit_public_members
-class Fit(Storable, ABC):
+class Report(ABC):
+    """What a command writes and prints."""
+
+    @abstractmethod
+    def to_dict(self) -> dict[str, Any]:
+        """Return the contents of `summary.json`."""
+
+    @abstractmethod
+    def summary(self) -> str:
+        """Describe the main findings in words."""
+
+    @abstractmethod
+    def to_tables(self) -> dict[str, pd.DataFrame]:
+        """Return every table that the commands write, by file name."""
+
+    def plot(self, figure: Figure | None = None) -> Figure:
+        """Draw every panel.
+
+        Parameters
+        ----------
+        figure : matplotlib.figure.Figure, optional
+            An empty figure. By default, a new one from pyplot.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+        """
+        with apply_style():
+            if figure is None:
+                figure = pyplot.figure()
+            figure.set_layout_engine("constrained")
+            self._draw_figure(figure)
+        return figure
+
+    @abstractmethod
+    def _draw_figure(self, figure: Figure) -> None: ...
+
+    def __str__(self) -> str:
+        return self.summary()
+
+    __repr__ = __str__
+
+
+@_limit_public_members
+class Fit(Storable, Report):
     """An estimator's result, with the log of its data and ways to inspect it."""
 
     def __init_subclass__(cls) -> None:
@@ -52,16 +96,7 @@ class Fit(Storable, ABC):
     def to_frame(self) -> pd.DataFrame:
         """Tabulate the estimate and its bands: the contents of `estimate.csv`."""
 
-    @abstractmethod
-    def to_dict(self) -> dict[str, Any]:
-        """Return the contents of `summary.json`."""
-
-    @abstractmethod
-    def summary(self) -> str:
-        """Describe the main findings in words."""
-
     def to_tables(self) -> dict[str, pd.DataFrame]:
-        """Return every table that the commands write, by file name."""
         return {"estimate.csv": self.to_frame()}
 
     def save(self, path: str | Path) -> None:
@@ -73,25 +108,6 @@ class Fit(Storable, ABC):
             By convention it ends in `.npz`. An existing file is replaced atomically.
         """
         write_archive(self, path)
-
-    def plot(self, figure: Figure | None = None) -> Figure:
-        """Draw every panel.
-
-        Parameters
-        ----------
-        figure : matplotlib.figure.Figure, optional
-            An empty figure. By default, a new one from pyplot.
-
-        Returns
-        -------
-        matplotlib.figure.Figure
-        """
-        with apply_style():
-            if figure is None:
-                figure = pyplot.figure()
-            figure.set_layout_engine("constrained")
-            self._draw_figure(figure)
-        return figure
 
     def plot_panel(
         self,
@@ -125,15 +141,7 @@ class Fit(Storable, ABC):
         return axes
 
     @abstractmethod
-    def _draw_figure(self, figure: Figure) -> None: ...
-
-    @abstractmethod
     def _draw_panel(self, axes: Axes, panel: str, label: str | None, color: Any) -> None: ...
-
-    def __str__(self) -> str:
-        return self.summary()
-
-    __repr__ = __str__
 
 
 def format_closing_lines(summary: dict[str, Any]) -> list[str]:

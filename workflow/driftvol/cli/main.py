@@ -15,6 +15,7 @@ from driftvol.errors import InputError
 # Each is a module of this package, with `add_arguments(parser, arguments)` and `run_command`.
 _COMMANDS = {
     "volatility": "estimate the law of volatility from a file of prices",
+    "backtest": "score forecasts of value at risk on a file of prices",
     "drift": "estimate drift and diffusion from a file of paths",
     "simulate": "write an example file",
     "reproduce": "run the Monte-Carlo studies with Snakemake",

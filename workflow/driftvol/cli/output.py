@@ -13,7 +13,7 @@ from pathlib import Path
 lazy import pandas as pd
 lazy from matplotlib.figure import Figure
 
-from driftvol.api.fit import Fit
+from driftvol.api.fit import Fit, Report
 from driftvol.errors import InputError
 from driftvol.files import remove_abandoned_files, write_atomically, write_csv_rows, write_text
 from driftvol.progress import show_progress
@@ -36,9 +36,9 @@ def require_output_directory(output_directory: Path) -> None:
 
 
 def write_results(
-    fit: Fit, output_directory: Path, input_file: Path, formats: Sequence[str]
+    fit: Report, output_directory: Path, input_file: Path, formats: Sequence[str]
 ) -> None:
-    """Write the tables, figures, saved fit and summary; then print the summary.
+    """Write the tables, figures, summary and any saved fit; then print the summary.
 
     Every file is written in full before any replaces an earlier one. Files that an earlier run
     wrote and this one does not are removed, so that the directory describes one fit.
@@ -51,11 +51,11 @@ def write_results(
 
 @show_progress("Writing the results")
 def _write_files(
-    fit: Fit, output_directory: Path, input_file: Path, formats: Sequence[str]
+    fit: Report, output_directory: Path, input_file: Path, formats: Sequence[str]
 ) -> list[str]:
     tables = fit.to_tables()
     figures = [f"figure.{suffix}" for suffix in dict.fromkeys(formats)]
-    names = [*tables, *figures, FIT_FILE, SUMMARY_FILE]
+    names = [*tables, *figures, *[FIT_FILE] * isinstance(fit, Fit), SUMMARY_FILE]
     previous = [
         path for path in _list_previous_outputs(output_directory) if not path.samefile(input_file)
     ]
@@ -74,7 +74,8 @@ def _write_files(
         for name, table in tables.items():
             _write_table(temporary[name], table)
         save_figure(fit.plot(Figure()), [temporary[name] for name in figures], DPI)
-        fit.save(temporary[FIT_FILE])
+        if isinstance(fit, Fit):
+            fit.save(temporary[FIT_FILE])
         checksums = {name: _compute_checksum(temporary[name]) for name in names[:-1]}
         summary |= {"files": names, "checksums": checksums}
         text = json.dumps(summary, indent=2, allow_nan=False)

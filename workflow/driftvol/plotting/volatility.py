@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.dates import ConciseDateFormatter
 from matplotlib.figure import Figure
-from matplotlib.ticker import NullLocator, PercentFormatter
+from matplotlib.ticker import NullFormatter, NullLocator, PercentFormatter
 
 from driftvol.numerics.arrays import Array
 from driftvol.plotting.style import MUTED, escape_label, find_unused_colour, get_colour
@@ -25,6 +25,7 @@ MAX_DRAWN_TIMES = 5000
 # A line breaks at a step of over this multiple of the usual one, and of dates also over this long,
 # which no weekend or holiday is.
 MIN_GAP_RATIO, MIN_GAP = 10, np.timedelta64(14, "D")
+MAX_LINEAR_RATIO = 5  # of two volatilities on a linear axis, and so about that of their peaks
 PANEL_WIDTHS = (1.4, 1, 1)
 BAND_ALPHA, HISTOGRAM_ALPHA = 0.22, 0.35
 REGION_MASSES = (0.95, 0.8, 0.5)
@@ -102,7 +103,7 @@ class VolatilityPlot:
         for name, style in zip(self.summary["series"], styles, strict=False):
             table = history[history["series"] == name]
             table = table.iloc[:: 1 + len(table) // MAX_DRAWN_TIMES]
-            times, (line, *band) = _break_at_gaps(table)
+            times, (line, *band) = break_at_gaps(table, ["volatility", "lower", "upper"])
             axes.plot(times, line, linewidth=0.9, **style)
             axes.fill_between(times, *band, color=style["color"], alpha=BAND_ALPHA, linewidth=0)
             marks = jumps.loc[jumps["series"] == name, "time"].to_numpy()
@@ -144,25 +145,42 @@ class VolatilityPlot:
         label: str | None = None,
         colour: Any = None,
     ) -> None:
-        """Draw each series' density and band, over the histogram of realised volatility."""
-        right = max(*self.limits[:MAX_DRAWN_SERIES], axes.get_xlim()[1] if axes.has_data() else 0)
+        """Draw each series' density and band, over the histogram of realised volatility.
+
+        Volatilities of very different sizes get a log axis, on which their peaks are alike.
+        """
+        limits, is_overlay = self.limits[:MAX_DRAWN_SERIES], axes.has_data()
+        is_log = (
+            axes.get_xscale() == "log"
+            if is_overlay
+            else max(limits) > MAX_LINEAR_RATIO * min(limits)
+        )
+        lefts = [table["volatility"][0] * is_log for table in tables[:MAX_DRAWN_SERIES]]
+        ends = [*lefts, *limits, *axes.get_xlim() * is_overlay]
         if realised is not None:
-            name = "realised, rescaled"
-            axes.stairs(*realised, fill=True, color=MUTED, alpha=HISTOGRAM_ALPHA, label=name)
+            (heights, edges), name = realised, "realised, rescaled"
+            heights = heights * ((edges[1:] + edges[:-1]) / 2) ** is_log
+            axes.stairs(heights, edges, fill=True, color=MUTED, alpha=HISTOGRAM_ALPHA, label=name)
         for table, style in zip(tables, self._iter_styles(axes, label, colour), strict=False):
-            x, band = table["volatility"], (table["lower"], table["upper"])
-            axes.plot(x, table["density"], **style)
+            x = table["volatility"]
+            line, *band = (table[key] * x**is_log for key in ("density", "lower", "upper"))
+            axes.plot(x, line, **style)
             axes.fill_between(x, *band, color=style["color"], alpha=BAND_ALPHA, linewidth=0)
         has_band = any(np.isfinite(table["upper"]).any() for table in tables)
         axes.autoscale(axis="y")  # an earlier fit has fixed the limits
         axes.set(
             title="Density with its 95% band" if has_band else "Density",
             xlabel=self._format_axis_label(),
-            ylabel="density",
-            xlim=(0, right),
+            ylabel="density of its logarithm" if is_log else "density",
+            xscale="log" if is_log else "linear",
+            xlim=(min(ends), max(ends)),
             ylim=(0, None),
         )
         self._format_ticks(axes.xaxis)
+        if is_log:
+            is_percent = self.summary["unit"] == "year"
+            axes.xaxis.set_major_formatter(lambda x, _: f"{100 * x:g}%" if is_percent else f"{x:g}")
+            axes.xaxis.set_minor_formatter(NullFormatter())
         axes.legend()
 
     def draw_returns(
@@ -248,9 +266,11 @@ class VolatilityPlot:
                 axis.set_major_formatter(PercentFormatter(1, decimals=decimals))
 
 
-def _break_at_gaps(history: pd.DataFrame) -> tuple[Array, Array]:
-    """Return the times of `history` and its three curves, with a point of NaN in each gap."""
-    times, curves = history["time"].to_numpy(), history[["volatility", "lower", "upper"]].to_numpy()
+def break_at_gaps(table: pd.DataFrame, columns: list[str]) -> tuple[Array, Array]:
+    """Return the times of `table` and a curve for each of `columns`, with NaN in each gap."""
+    times, curves = table["time"].to_numpy(), table[columns].to_numpy()
+    if len(times) < 2:
+        return times, curves.T
     steps = np.diff(times)
     is_gap = steps > MIN_GAP_RATIO * np.median(steps)
     ends = 1 + np.flatnonzero(is_gap & (steps > MIN_GAP) if times.dtype.kind == "M" else is_gap)

@@ -14,6 +14,31 @@ from driftvol.storage import Storable, define_transient
 BAND_LEVEL, RISK_LEVEL, TABLE_HORIZON, MAX_HISTORY_LENGTH = 0.95, 0.99, 60, 50_000
 
 
+@dataclass(frozen=True, eq=False)
+class LaterReturns:
+    """The m returns of one series that follow its sample. The defaults are for consecutive periods.
+
+    Attributes
+    ----------
+    values : ndarray, shape (m,)
+        Log-returns, NaN where missing.
+    variances : ndarray, shape (m, 2), or None
+        As in `driftvol.volatility.measurements`.
+    gaps : int or ndarray of shape (m,)
+        The number of periods without a return just before each.
+    periods : float or ndarray of shape (m,)
+        The number of average periods that a return across a closure spans, and 1 for any other.
+    advances : int or ndarray of shape (m,)
+        The number of intraday bars from the last return's time of day to this one's.
+    """
+
+    values: Array
+    variances: Array | None = None
+    gaps: Array | int = 0
+    periods: Array | float = 1.0
+    advances: Array | int = 1
+
+
 class VolatilityDynamics(ABC):
     """A fitted model of one series through time. Volatilities are per unit of time."""
 
@@ -40,8 +65,8 @@ class VolatilityDynamics(ABC):
         """Compute the value at risk and the expected shortfall of the next `horizon` returns."""
 
     @abstractmethod
-    def evaluate_forecasts(self, returns: Array, level: float, ranges: Array | None) -> Array:
-        """Forecast each of the later `returns` (m,) from the earlier returns and `ranges`.
+    def evaluate_forecasts(self, later: LaterReturns, level: float) -> Array:
+        """Forecast each of the m `later` returns from all that came before it.
 
         Returns
         -------
@@ -54,10 +79,21 @@ class VolatilityDynamics(ABC):
         """As `compute_tail_risk`, for the coming day of intraday bars. None for other data."""
         return None
 
+    def reflect(self) -> VolatilityDynamics:
+        """Return the dynamics of the negated returns, which are the gains of a short position."""
+        raise InputError(
+            "the short side needs a state-space fit of this version: fit the data again"
+        )
+
     @property
-    def accepts_ranges(self) -> bool:
-        """Whether `evaluate_forecasts` uses high-low ranges."""
-        return False
+    def measurement_names(self) -> list[str]:
+        """Those of MEASUREMENT_NAMES that the model observes."""
+        return []
+
+    @property
+    def cycle_length(self) -> int:
+        """The number of intraday bars in a trading day, or else 1."""
+        return 1
 
     def tabulate_history(self) -> tuple[Array, Array]:
         """Compute `SeriesDiagnostics.history`."""
@@ -115,8 +151,8 @@ class PluginDynamics(VolatilityDynamics, Storable):
     def compute_tail_risk(self, level: float, horizon: int) -> Array:
         return self._call_model("compute_tail_risk", (2,), level, horizon)
 
-    def evaluate_forecasts(self, returns: Array, level: float, ranges: Array | None) -> Array:
-        return self._call_model("evaluate_forecasts", (3, len(returns)), returns, level)
+    def evaluate_forecasts(self, later: LaterReturns, level: float) -> Array:
+        return self._call_model("evaluate_forecasts", (3, len(later.values)), later.values, level)
 
     def _call_model(self, name: str, shape: tuple[int, ...], *arguments: Any) -> Array:
         if self.model is None:

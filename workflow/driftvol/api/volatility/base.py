@@ -1,8 +1,10 @@
 """The data of a volatility fit, which its groups of methods share."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from driftvol.api.fit import Fit
+from driftvol.api.volatility.options import RiskOptions
+from driftvol.api.volatility.source import Source
 from driftvol.datasets.preprocessing_log import PreprocessingLog
 from driftvol.errors import InputError
 from driftvol.numerics.arrays import Array
@@ -34,6 +36,12 @@ class VolatilityFitBase(Fit):
     analysis : VolatilityAnalysis or Deferred
     estimate : DensityResult or None
         The result without its uncertainty, so that evaluating it needs no `analysis`.
+    origin : VolatilityAnalysis or Deferred, or None
+        For an updated fit, the `analysis` before its first update.
+    source : Source or None
+        None without dynamics, and in a fit that version 0.2.0 saved.
+    risk : RiskOptions
+        Of the summary's value at risk.
     """
 
     method: str
@@ -47,6 +55,9 @@ class VolatilityFitBase(Fit):
     log: PreprocessingLog
     analysis: Deferred[VolatilityAnalysis] | VolatilityAnalysis
     estimate: DensityResult | None = define_transient()
+    origin: Deferred[VolatilityAnalysis] | VolatilityAnalysis | None = define_transient()
+    source: Source | None = None
+    risk: RiskOptions = field(default_factory=RiskOptions)
 
     @property
     def _analysis(self) -> VolatilityAnalysis:

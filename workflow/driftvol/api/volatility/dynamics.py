@@ -1,20 +1,19 @@
 """The methods of a volatility fit that follow V through time. The result must have dynamics."""
 
 from collections.abc import Sequence
-from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 lazy import pandas as pd
 
 from driftvol.api.volatility.base import Series, VolatilityFitBase
+from driftvol.api.volatility.options import RiskOptions, validate_count, validate_level
 from driftvol.errors import InputError
-from driftvol.numerics.arrays import Array, as_numbers
+from driftvol.numerics.arrays import Array
 from driftvol.volatility.diagnostics import Jumps
-from driftvol.volatility.dynamics import RISK_LEVEL, TABLE_HORIZON, VolatilityDynamics
+from driftvol.volatility.dynamics import TABLE_HORIZON, VolatilityDynamics
 
-MAX_FORECAST_HORIZON, MAX_RISK_HORIZON = 100_000, 1_000  # the documented limits
+MAX_FORECAST_HORIZON = 100_000  # the documented limit
 MAX_SUMMARY_JUMP_COUNT = 100  # a convention
 BAND_COLUMNS = ("volatility", "lower", "upper")
 NO_JUMPS = Jumps(np.empty(0, int), np.empty(0), np.empty(0), np.empty(0, bool))
@@ -65,10 +64,10 @@ class DynamicsMethods(VolatilityFitBase):
             The columns `horizon` (from 1), `series`, `volatility`, `lower`, `upper`, and
             `rms_volatility`: the root of the expected variance, jumps included.
         """
-        _validate_horizon(horizon, MAX_FORECAST_HORIZON)
-        _validate_level(level)
+        validate_count(horizon, "horizon", MAX_FORECAST_HORIZON)
+        validate_level(level)
         columns, horizons = (*BAND_COLUMNS, "rms_volatility"), np.arange(1, horizon + 1)
-        return _concatenate_series(
+        return concatenate_series(
             "horizon",
             columns,
             {
@@ -78,7 +77,7 @@ class DynamicsMethods(VolatilityFitBase):
         )
 
     def compute_value_at_risk(
-        self, level: float = 0.99, horizon: int = 1, series: Series = None
+        self, level: float = 0.99, horizon: int = 1, series: Series = None, *, side: str = "long"
     ) -> Any:
         """Compute the loss over the next `horizon` periods that is not exceeded at `level`.
 
@@ -89,80 +88,25 @@ class DynamicsMethods(VolatilityFitBase):
         horizon : int
             Above 1, the value comes from a simulation with a fixed seed, accurate to about 1%.
         series : int or str, optional
+        side : {"long", "short"}
+            Of the position. A short one loses the log-return.
 
         Returns
         -------
         float, or ndarray of shape (d,) for several series
             A positive loss, in log-return.
         """
-        return self._compute_tail_risk("compute_value_at_risk", level, horizon, series)[0]
+        return self._compute_tail_risk(
+            "compute_value_at_risk", RiskOptions(level, horizon, side), series
+        )[0]
 
     def compute_expected_shortfall(
-        self, level: float = 0.99, horizon: int = 1, series: Series = None
+        self, level: float = 0.99, horizon: int = 1, series: Series = None, *, side: str = "long"
     ) -> Any:
         """Compute the mean of the losses beyond `compute_value_at_risk`, with its parameters."""
-        return self._compute_tail_risk("compute_expected_shortfall", level, horizon, series)[1]
-
-    def evaluate_forecasts(
-        self,
-        increments: ArrayLike,
-        level: float = 0.99,
-        series: Series = None,
-        *,
-        ranges: ArrayLike | None = None,
-    ) -> pd.DataFrame:
-        """Score one-step forecasts of returns that follow the sample, with fixed parameters.
-
-        Parameters
-        ----------
-        increments : array_like, shape (m,) or (m, d)
-            Log-returns, NaN where missing, with a column for each series that is evaluated.
-        level : float
-            Of the value at risk.
-        series : int or str, optional
-        ranges : array_like, shaped like `increments`, optional
-            log(high / low) of the same periods, for a fit with `high_low`.
-
-        Returns
-        -------
-        pandas.DataFrame
-            A row for each return: `time` (a pandas index, or else the position), `series`,
-            `increment`, and its forecast's `log_density`, `variance` and `value_at_risk`.
-        """
-        _validate_level(level)
-        models = self._select_dynamics("evaluate_forecasts", series)
-        if set(models) == set(map(str, getattr(increments, "columns", ()))):
-            table: Any = increments
-            increments = table.rename(columns=str)[list(models)]
-        values = as_numbers(increments, "increments")
-        values = values[:, None] if values.ndim == 1 else values
-        if values.ndim != 2 or values.shape[1] != len(models) or not len(values):
-            raise InputError(
-                f"increments must have shape (m, {len(models)}) with m > 0, not {values.shape}"
-            )
-        range_columns: Any = [None] * len(models)
-        if ranges is not None:
-            if not any(dynamics.accepts_ranges for dynamics in models.values()):
-                raise InputError("ranges can be given only for a fit with high_low")
-            range_columns = as_numbers(ranges, "ranges")
-            if (
-                range_columns.size != values.size
-                or len(range_columns) != len(values)
-                or np.any(range_columns < 0)
-            ):
-                raise InputError(f"ranges must be log(high / low) >= 0, of shape {values.shape}")
-            range_columns = range_columns.reshape(values.shape).T
-        is_pandas = isinstance(increments, pd.Series | pd.DataFrame)
-        times = getattr(increments, "index", None) if is_pandas else np.arange(len(values))
-        tables = {
-            name: (times, [returns, *dynamics.evaluate_forecasts(returns, level, own_ranges)])
-            for (name, dynamics), returns, own_ranges in zip(
-                models.items(), values.T, range_columns, strict=True
-            )
-        }
-        return _concatenate_series(
-            "time", ("increment", "log_density", "variance", "value_at_risk"), tables
-        )
+        return self._compute_tail_risk(
+            "compute_expected_shortfall", RiskOptions(level, horizon, side), series
+        )[1]
 
     def list_jumps(self) -> pd.DataFrame:
         """List the returns that are more likely jumps or bad prices than moves of the usual kind.
@@ -181,15 +125,22 @@ class DynamicsMethods(VolatilityFitBase):
                 self._get_times(jumps.rows),
                 [jumps.returns, jumps.probabilities, jumps.is_reversed],
             )
-        return _concatenate_series("time", ("increment", "probability", "reversed"), tables)
+        return concatenate_series("time", ("increment", "probability", "reversed"), tables)
 
-    def _select_dynamics(self, caller: str, series: Series) -> dict[str, VolatilityDynamics]:
+    def _select_dynamics(
+        self, caller: str, series: Series, side: str = "long"
+    ) -> dict[str, VolatilityDynamics]:
+        """Select by name the dynamics of the gains of a position on `side`."""
         dynamics, index = self._result.dynamics, self._resolve_series(series)
         if not dynamics:
             raise InputError(
                 f"{caller} needs a method with dynamics, such as state-space, not {self.method}"
             )
-        return {self.names[i]: dynamics[i] for i in range(len(dynamics)) if index in (None, i)}
+        return {
+            self.names[i]: model if side == "long" else model.reflect()
+            for i, model in enumerate(dynamics)
+            if index in (None, i)
+        }
 
     def _get_times(self, rows: Array) -> Array:
         return rows if self.times is None else self.times[rows]
@@ -201,8 +152,8 @@ class DynamicsMethods(VolatilityFitBase):
     def _tabulate_history(
         self, caller: str, smoothed: bool, level: float, series: Series
     ) -> pd.DataFrame:
-        _validate_level(level)
-        return _concatenate_series(
+        validate_level(level)
+        return concatenate_series(
             "time",
             BAND_COLUMNS,
             {
@@ -220,7 +171,7 @@ class DynamicsMethods(VolatilityFitBase):
             if (history := diagnostics.history)
         }
         columns = *BAND_COLUMNS, *(f"filtered_{name}" for name in BAND_COLUMNS)
-        return _concatenate_series("time", columns, tables)
+        return concatenate_series("time", columns, tables)
 
     def _tabulate_dynamics(self) -> dict[str, pd.DataFrame]:
         return {
@@ -236,12 +187,20 @@ class DynamicsMethods(VolatilityFitBase):
             summary["model"] = diagnostics.model
         if diagnostics.history:
             volatility, *interval = diagnostics.history[1][1, :, -1].tolist()
-            dynamics, keys = self._result.dynamics[index], ("value_at_risk", "expected_shortfall")
+            (dynamics,) = self._select_dynamics("the summary", index, self.risk.side).values()
+            keys, level = ("value_at_risk", "expected_shortfall"), self.risk.level
             latest = summary["latest"] = {"volatility": volatility, "interval": interval}
-            latest |= zip(keys, dynamics.compute_tail_risk(RISK_LEVEL, 1).tolist(), strict=True)
+            latest |= zip(
+                keys, dynamics.compute_tail_risk(level, self.risk.horizon).tolist(), strict=True
+            )
             if dynamics.dates_latest:
                 (latest["time"],) = self._label_times(diagnostics.history[0][-1:])
-            if (daily := dynamics.compute_daily_risk(RISK_LEVEL)) is not None:
+                latest |= {
+                    "level": float(level),
+                    "horizon": int(self.risk.horizon),
+                    "side": self.risk.side,
+                }
+            if (daily := dynamics.compute_daily_risk(level)) is not None:
                 latest |= {f"daily_{key}": x for key, x in zip(keys, daily.tolist(), strict=True)}
         if jumps := diagnostics.jumps:
             largest = np.argsort(-np.abs(jumps.returns), kind="stable")[:MAX_SUMMARY_JUMP_COUNT]
@@ -256,15 +215,13 @@ class DynamicsMethods(VolatilityFitBase):
             ]
         return summary
 
-    def _compute_tail_risk(self, caller: str, level: float, horizon: int, series: Series) -> Array:
-        _validate_horizon(horizon, MAX_RISK_HORIZON)
-        _validate_level(level)
-        models = self._select_dynamics(caller, series).values()
-        risks = np.array([dynamics.compute_tail_risk(level, horizon) for dynamics in models])
+    def _compute_tail_risk(self, caller: str, risk: RiskOptions, series: Series) -> Array:
+        models = self._select_dynamics(caller, series, risk.side).values()
+        risks = np.array([model.compute_tail_risk(risk.level, risk.horizon) for model in models])
         return risks[0] if len(risks) == 1 else risks.T
 
 
-def _concatenate_series(
+def concatenate_series(
     index_name: str, columns: Sequence[str], tables: dict[str, tuple[Any, Any]]
 ) -> pd.DataFrame:
     """Stack the `tables` of the series. Each has its index, and an array for each of `columns`."""
@@ -273,13 +230,3 @@ def _concatenate_series(
         for name, (index, arrays) in tables.items()
     ]
     return pd.concat(frames, ignore_index=True)
-
-
-def _validate_level(level: object) -> None:
-    if not (isinstance(level, Real) and 0 < float(level) < 1):
-        raise InputError(f"level must lie between 0 and 1, not {level!r}")
-
-
-def _validate_horizon(horizon: object, limit: int) -> None:
-    if not (isinstance(horizon, Integral) and 1 <= int(horizon) <= limit):
-        raise InputError(f"horizon must be an integer from 1 to {limit:,}, not {horizon!r}")

@@ -11,9 +11,9 @@ lazy from matplotlib.axes import Axes
 lazy from matplotlib.figure import Figure
 
 from driftvol.api.fit import SUMMARY_FORMAT_VERSION
-from driftvol.api.volatility.dynamics import DynamicsMethods
 from driftvol.api.volatility.law import LawMethods
 from driftvol.api.volatility.summary import format_volatility_summary
+from driftvol.api.volatility.update import UpdateMethods
 from driftvol.errors import InputError
 from driftvol.numerics.arrays import Array
 from driftvol.numerics.grids import build_grid_points
@@ -29,7 +29,7 @@ NESTED_MODEL_KEYS = ("half_life_interval", "components")
 CORRELATION_NAMES = ("brownian", "log_volatility", "log_volatility_lower", "log_volatility_upper")
 
 
-class VolatilityFit(LawMethods, DynamicsMethods):
+class VolatilityFit(LawMethods, UpdateMethods):
     """An estimated law of V, and its dynamics if the method has them.
 
     Its methods take and give V, the variance per unit of time. Tables, summaries and figures show

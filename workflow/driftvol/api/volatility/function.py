@@ -10,9 +10,12 @@ lazy import pandas as pd
 
 from driftvol.api.methods import PluginFiles, create_estimator
 from driftvol.api.volatility.fit import VolatilityFit
-from driftvol.api.volatility.input import read_return_series
+from driftvol.api.volatility.input import read_measured_series
+from driftvol.api.volatility.options import RiskOptions
+from driftvol.api.volatility.source import Source
 from driftvol.datasets.preprocessing_log import PreprocessingLog
 from driftvol.datasets.return_series import ReturnSeries
+from driftvol.errors import InputError
 from driftvol.estimator import Estimator, unpack_estimate
 from driftvol.io.options import PriceOptions
 from driftvol.numerics.arrays import Array, as_positive
@@ -23,12 +26,14 @@ from driftvol.storage import Deferred
 from driftvol.storage.tags import find_tag
 from driftvol.volatility.analysis import VolatilityAnalysis
 from driftvol.volatility.diagnostics import rescale_realised
+from driftvol.volatility.measurements import REALISED_COLUMN
+from driftvol.volatility.state_space.result import StateSpaceResult
 from driftvol.volatility.tabulated import tabulate_density
 
 
 @dataclass(frozen=True)
 class ReportOptions:
-    """Options that affect the summary and the figure, and not the estimate."""
+    """Options that every method takes. Only `realised` can affect the estimate."""
 
     above: ArrayLike | None = define_option(
         None,
@@ -65,7 +70,8 @@ def fit_volatility(
         Python files with further methods.
     **options
         The fields of the method's estimator, such as `correlation`, `block` and `cutoff`; of
-        `PriceOptions`, such as `columns`, `kind` and `periods_per_year`; and of `ReportOptions`.
+        `PriceOptions`, such as `columns`, `kind` and `periods_per_year`; of `ReportOptions`; and of
+        `RiskOptions`.
 
     Returns
     -------
@@ -78,13 +84,13 @@ def fit_volatility(
     """
     price_options = extract_options(PriceOptions, options)
     report = extract_options(ReportOptions, options)
+    risk = extract_options(RiskOptions, options)
     name, estimator = create_estimator("volatility", method, plugins, options)
     log = PreprocessingLog()
-    extra_columns = [*(price_options.extra_columns or ()), *getattr(estimator, "extra_columns", ())]
-    if isinstance(report.realised, str):
-        extra_columns.append(report.realised)
-    price_options = replace(price_options, extra_columns=extra_columns or None)
-    series, unit = read_return_series(increments, dt, price_options, log)
+    high_low = getattr(estimator, "extra_columns", ())
+    series, unit = read_measured_series(
+        increments, dt, price_options, log, high_low, report.realised
+    )
     above = None if report.above is None else as_positive(report.above, "above").copy()
 
     result, correlation = estimator.fit(series), getattr(estimator, "correlation", None)
@@ -92,12 +98,22 @@ def fit_volatility(
     if not find_tag(result):
         estimate = unpack_estimate(estimator.add_uncertainty(result, series))
         result, pending = tabulate_density(*estimate, series, correlation), None
+    if risk != RiskOptions() and not isinstance(result, StateSpaceResult):
+        raise InputError(f"level, horizon and side need the method state-space, not {name}")
     return_count, brownian_correlation = result.describe_sample(series, correlation, log)
     has_correlation = series.dimension == 2 and not math.isnan(brownian_correlation)
     realised = _read_realised(report.realised, series, log)
     analyse = partial(
         VolatilityAnalysis.from_result, pending, result, series, correlation, realised
     )
+    source = None
+    if result.dynamics:
+        cycle_lengths = [dynamics.cycle_length for dynamics in result.dynamics]
+        source = replace(
+            Source.from_input(increments, price_options, series, log, cycle_lengths),
+            high_low=list(high_low) if isinstance(result, StateSpaceResult) else [],
+            realised=report.realised if isinstance(report.realised, str) else None,
+        )
     return VolatilityFit(
         method=name,
         unit=unit,
@@ -110,6 +126,8 @@ def fit_volatility(
         log=log,
         analysis=Deferred(analyse),
         estimate=result,
+        source=source,
+        risk=risk,
     )
 
 
@@ -119,9 +137,11 @@ def _read_realised(
     """Convert the option `realised` to volatilities of the first series."""
     if realised is None:
         return None
-    variances = series.extra_columns[realised][:, 0] if isinstance(realised, str) else realised
+    columns = series.extra_columns.get(REALISED_COLUMN)
+    variances = realised if columns is None else columns[:, 0]
     volatilities, factor = rescale_realised(variances, series.values[:, 0], series.dt)
     log.notes.append(
         f"The realised variance is drawn times {factor:.3g}, to match the mean squared return."
+        + " It is only drawn, since it has not one value for each return." * (columns is None)
     )
     return volatilities

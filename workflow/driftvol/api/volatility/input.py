@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 lazy import pandas as pd
 
 from driftvol.api.input import is_table, require_moderate_scale
@@ -14,7 +15,8 @@ from driftvol.datasets.return_series import ReturnSeries, require_enough_returns
 from driftvol.errors import reject_options
 from driftvol.io.options import PriceOptions
 from driftvol.io.time_units import convert_step
-from driftvol.numerics.arrays import Array, as_positive_number, require_within_limit
+from driftvol.numerics.arrays import Array, as_numbers, as_positive_number, require_within_limit
+from driftvol.volatility.measurements import REALISED_COLUMN
 from driftvol.volatility.squared_returns import validate_returns
 lazy from driftvol.io.prices import read_returns
 
@@ -68,6 +70,36 @@ def read_return_series(
     times = None if series.times is None else series.times.copy()
     series = replace(series, values=np.copy(series.values), times=times, dt=dt or 1.0)
     return replace(series, is_annualised=unit == "year"), unit
+
+
+def read_measured_series(
+    data: Any,
+    dt: Any,
+    options: PriceOptions,
+    log: PreprocessingLog,
+    extra_columns: Sequence[str],
+    realised: ArrayLike | str | None,
+) -> tuple[ReturnSeries, str]:
+    """As `read_return_series`, with `extra_columns`, and `realised` as the REALISED_COLUMN.
+
+    A single column of realised variances belongs to the first series. An array whose length is not
+    that of the returns has no times, and is left out.
+    """
+    names = [*(options.extra_columns or ()), *extra_columns]
+    names += [realised] if isinstance(realised, str) else []
+    series, unit = read_return_series(data, dt, replace(options, extra_columns=names or None), log)
+    if realised is None:
+        return series, unit
+    if isinstance(realised, str):
+        given = series.extra_columns[realised]
+    else:
+        given = as_numbers(realised, "realised variances")
+    if given.shape not in (series.values.shape, (len(series),)):
+        return series, unit
+    given, variances = given.reshape(len(series), -1), np.full(series.values.shape, np.nan)
+    is_own = np.any(np.abs(given - given[:, :1]) > 0, axis=0) | (np.arange(given.shape[1]) == 0)
+    variances[:, np.flatnonzero(is_own)] = given[:, is_own]
+    return replace(series, extra_columns=series.extra_columns | {REALISED_COLUMN: variances}), unit
 
 
 def _require_usable_returns(returns: Array, name: str, has_others: bool) -> None:

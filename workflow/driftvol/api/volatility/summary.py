@@ -4,6 +4,7 @@ from itertools import combinations
 from typing import Any
 
 from driftvol.api.fit import format_closing_lines
+from driftvol.volatility.dynamics import RISK_LEVEL
 
 # Conventions of the text. The files of the command have every jump and every pair.
 MAX_LISTED_JUMPS, MAX_LISTED_PAIRS = 6, 10
@@ -77,10 +78,13 @@ def _format_latest_lines(series: dict[str, Any], spec: str) -> list[str]:
     current = _format_estimate(latest["volatility"], latest["interval"], spec)
     time = f" ({latest['time']})" if isinstance(latest.get("time"), str) else ""
     lines = [f"  {subject} at the last return{time} {current}"]
+    horizon, side = latest.get("horizon", 1), ", short" * (latest.get("side") == "short")
+    periods = "period" if horizon == 1 else f"{horizon:,} periods"
     lines += [
-        f"  Next {period}: 99% value at risk {latest[f'{prefix}value_at_risk']:.2%}, expected "
-        f"shortfall {latest[f'{prefix}expected_shortfall']:.2%}"
-        for period, prefix in (("period", ""), ("day", "daily_"))
+        f"  Next {period}{side}: {100 * latest.get('level', RISK_LEVEL):g}% value at risk "
+        f"{latest[f'{prefix}value_at_risk']:.2%}, expected shortfall "
+        f"{latest[f'{prefix}expected_shortfall']:.2%}"
+        for period, prefix in ((periods, ""), ("day", "daily_"))
         if f"{prefix}value_at_risk" in latest
     ]
     if count := series.get("jump_count"):

@@ -32,9 +32,14 @@ def migrate_state_space(old: Record) -> Record:
             for marginal in marginals
         ),
         dynamics=tuple(map(_migrate_dynamics, old.series)),
-        joint=old.joint and (old.joint.law, old.joint.log_variance),
-        correlations=np.concatenate([[old.brownian_correlations], old.log_volatility_correlations]),
-        converged=old.pairs_converged and all(series.converged for series in old.series),
+        dependence=Record(
+            "volatility/dependence",
+            joint=old.joint and (old.joint.law, old.joint.log_variance),
+            correlations=np.concatenate(
+                [[old.brownian_correlations], old.log_volatility_correlations]
+            ),
+            converged=old.pairs_converged and all(series.converged for series in old.series),
+        ),
     )
 
 
@@ -67,12 +72,12 @@ def migrate_diagnostics(series: Record, history: Array, jumps: Record) -> dict[s
 def _migrate_dynamics(series: Record) -> Record:
     model, data = _evaluate_model(series.model, series.model.parameters), series.observations
     law, ranges, rows = model.emission_law, series.model.range_law, _list_rows(data)
-    shocks = {name: np.array([getattr(law, name)]) for name in ("mean", "skew", "tail")}
+    shocks = {name: np.array([getattr(law, name)]) for name in ("mean", "skew")}
     stored = Record(
         "volatility/markov-model",
         **model.get_fields("emission_law"),
-        **law.get_fields(*shocks),
-        shocks=Record("volatility/shocks", **shocks),
+        **law.get_fields(*shocks, "tail"),
+        shocks=Record("volatility/shocks", **shocks, tails=np.full((2, 1), law.tail)),
         contamination=(5e-5, 30.0),
         range_law=ranges and (ranges.location, ranges.scale, 8.0, 1.7),
     )

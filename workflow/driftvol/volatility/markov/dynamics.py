@@ -10,7 +10,7 @@ from scipy.special import logit
 
 from driftvol.numerics.arrays import Array, iter_chunks
 from driftvol.storage import Storable
-from driftvol.volatility.dynamics import VolatilityDynamics
+from driftvol.volatility.dynamics import LaterReturns, VolatilityDynamics
 from driftvol.volatility.markov.model import MarkovModel, QuantisedReturns
 from driftvol.volatility.zeros import count_stale_spans
 
@@ -58,8 +58,8 @@ class MarkovDynamics(VolatilityDynamics, Storable):
         return self.sample_rows
 
     @property
-    def accepts_ranges(self) -> bool:
-        return self.returns.log_ranges is not None
+    def measurement_names(self) -> list[str]:
+        return [] if self.returns.log_ranges is None else ["range"]
 
     @cached_property
     def _next_law(self) -> Array:
@@ -95,17 +95,18 @@ class MarkovDynamics(VolatilityDynamics, Storable):
             tail_mean = sums[sums <= quantile].mean()
         return -(horizon * self.centre + self.scale * np.array([quantile, tail_mean]))
 
-    def evaluate_forecasts(self, returns: Array, level: float, ranges: Array | None) -> Array:
+    def evaluate_forecasts(self, later: LaterReturns, level: float) -> Array:
+        returns = later.values
         is_dropped = (returns == 0) & self.drops_zeros
         is_observed = ~np.isnan(returns) & ~is_dropped
         roots = np.sqrt(count_stale_spans(is_observed, is_dropped & self.is_stale))
         standardised = (returns / roots - self.centre) / self.scale
-        later = QuantisedReturns.from_returns(
+        quantised = QuantisedReturns.from_returns(
             np.where(is_observed, standardised, np.nan),
-            None if ranges is None else ranges / self.scale,
+            None if later.variances is None else np.sqrt(later.variances[:, 0]) / self.scale,
         )
         cdf, table = self.model.compute_cdf(RETURN_GRID), np.empty((3, len(returns)))
-        for chunk, laws in _Recursions(self.model, later).iter_predicted(self._next_law):
+        for chunk, laws in _Recursions(self.model, quantised).iter_predicted(self._next_law):
             densities = np.sum(laws * self.model.compute_density(standardised[chunk]), axis=(1, 2))
             quantiles = [_find_quantile(np.tensordot(cdf, law), 1 - level) for law in laws]
             table[:, chunk] = densities, self._compute_variance(laws), quantiles

@@ -1,16 +1,17 @@
 """The model check on the one-step predictive distributions, and the list of jumps."""
 
+from typing import Any
+
 import numpy as np
 from scipy.special import bdtr, bdtrc, chdtrc, kolmogorov
 
-from driftvol.datasets.return_series import ReturnSeries
 from driftvol.numerics.arrays import Array
 from driftvol.volatility.diagnostics import Jumps, ReturnCheck, SeriesDiagnostics, tabulate_tails
 from driftvol.volatility.dynamics import BAND_LEVEL, thin_history
-from driftvol.volatility.state_space.dynamics import ChunkLaws
+from driftvol.volatility.law import GridLaw
+from driftvol.volatility.state_space.dynamics import ChunkLaws, FactorDynamics
 from driftvol.volatility.state_space.mixtures import Mixtures
 from driftvol.volatility.state_space.risk.predictive import ReturnLaws
-from driftvol.volatility.state_space.series_result import SeriesResult
 
 SIGNIFICANCE = 0.01  # of each of five tests, so that a correct model passes all with 95% or more
 TAIL_PROBABILITY, LAG_COUNT = 0.01, 10  # conventions
@@ -21,11 +22,16 @@ NEGLIGIBLE_CDF_GAP, NEGLIGIBLE_TAIL_ERROR, NEGLIGIBLE_AUTOCORRELATION = 0.025, 0
 MAX_SAMPLE_SIZE = 1 << 20  # of the returns whose magnitudes are sorted for the figure
 
 
-def diagnose_series(result: SeriesResult, dataset: ReturnSeries, column: int) -> SeriesDiagnostics:
-    """Check the fit of a `column` of `dataset`, list its jumps, and summarise its history."""
-    dynamics, observations = result.dynamics, result.dynamics.observations
+def diagnose_series(
+    dynamics: FactorDynamics, law: GridLaw, description: dict[str, Any] | None
+) -> SeriesDiagnostics:
+    """Check one series' model, list its jumps, and summarise its history.
+
+    `law` is that of its log V, and `description` becomes the key `model` of its summary.
+    """
+    observations = dynamics.observations
     rows, steps = observations.locate_rows()
-    shown, probabilities = thin_history(steps), np.empty(result.step_count, np.float32)
+    shown, probabilities = thin_history(steps), np.empty(len(observations.returns), np.float32)
 
     def diagnose_chunk(chunk: ChunkLaws) -> tuple[Array, Array]:
         laws = ReturnLaws.from_mixtures(dynamics.model, Mixtures.from_laws(chunk.predicted))
@@ -37,7 +43,7 @@ def diagnose_series(result: SeriesResult, dataset: ReturnSeries, column: int) ->
     parts = zip(*dynamics.map_chunks(diagnose_chunk, "Smoothing"), strict=True)
     transforms, volatilities = [np.concatenate(part, axis=-1) for part in parts]
     gap, failures = check_transforms(transforms)
-    check = ReturnCheck(gap, tuple(failures), *_compare_magnitudes(result))
+    check = ReturnCheck(gap, tuple(failures), *_compare_magnitudes(dynamics, law))
 
     probabilities[observations.bad_steps] = 1
     listed = np.flatnonzero(probabilities > 1 / 2)
@@ -45,16 +51,10 @@ def diagnose_series(result: SeriesResult, dataset: ReturnSeries, column: int) ->
         rows[np.searchsorted(steps, listed)],
         np.isin(listed, observations.bad_steps),
     )
-    factors = dataset.get_factors(column)
-    returns = dataset.values[:, column] * factors
-    jumps = Jumps(jump_rows, returns[jump_rows], probabilities[listed].astype(float), is_bad)
-    returns[jump_rows[is_bad]] = np.nan
-    is_counted = ~np.isnan(returns)
-    duration = dataset.dt * np.einsum("i,i,i", factors, factors, is_counted)
-    total = np.sum(np.square(returns, out=returns), where=is_counted)
-    model = result.describe_model(BAND_LEVEL) | {"rms_volatility": float(np.sqrt(total / duration))}
+    returns = observations.increments[listed]
+    jumps = Jumps(jump_rows, returns, probabilities[listed].astype(float), is_bad)
     history = thin_history(rows), volatilities
-    return SeriesDiagnostics(check, observations.zero_count, history, jumps, model)
+    return SeriesDiagnostics(check, observations.zero_count, history, jumps, description)
 
 
 def check_transforms(transforms: Array) -> tuple[float, list[str]]:
@@ -104,9 +104,9 @@ def check_transforms(transforms: Array) -> tuple[float, list[str]]:
     return gap, failures
 
 
-def _compare_magnitudes(result: SeriesResult) -> tuple[Array, Array]:
+def _compare_magnitudes(dynamics: FactorDynamics, law: GridLaw) -> tuple[Array, Array]:
     """Compare the unconditional law of |return - centre| / sqrt(dt) with the sample's."""
-    data, model, law = result.dynamics.observations, result.dynamics.model, result.marginal.law
+    data, model = dynamics.observations, dynamics.model
     returns = data.select()[0][:: 1 + len(data.returns) // MAX_SAMPLE_SIZE]
     variances = np.exp(law.axes[0] - data.log_variance_offset) + model.rounding_variance
     laws = ReturnLaws(model, law.mass[None], np.sqrt(variances)[None])

@@ -1,30 +1,33 @@
 """The history of volatility, and forecasts of it and of returns, from the fitted model."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import Self
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from driftvol.numerics.arrays import Array
 from driftvol.numerics.threads import map_items
 from driftvol.progress import track_items
 from driftvol.storage import Storable
-from driftvol.volatility.dynamics import VolatilityDynamics
+from driftvol.volatility.dynamics import LaterReturns, VolatilityDynamics
 from driftvol.volatility.state_space.inference.filter_kernel import FILTERED, PREDICTED
 from driftvol.volatility.state_space.inference.filtering import Filter
 from driftvol.volatility.state_space.mixtures import Mixtures
 from driftvol.volatility.state_space.model import Model
 from driftvol.volatility.state_space.observations import Observations
 from driftvol.volatility.state_space.risk.predictive import ReturnLaws
-from driftvol.volatility.state_space.risk.simulation import simulate_return_sums
+from driftvol.volatility.state_space.risk.simulation import Simulation
+from driftvol.volatility.state_space.risk.sums import forecast_sums
 
 # Laws are held for one chunk of steps at a time. The smoother of a chunk starts OVERLAP steps after
 # it, by when a return says nothing more about the sum of the factors.
 CHUNK_SIZE, OVERLAP = 1 << 14, 1 << 11
-PATH_COUNT, DAILY_PATH_COUNT = 100_000, 20_000  # give the 99% value at risk to about 1% and 2%
+# These give the 99% value at risk to about 1% and 2%.
+SIMULATION, DAILY_SIMULATION = Simulation(100_000), Simulation(20_000)
 MAX_DAILY_HORIZON = 1440  # a day of one-minute bars; finer ones take too long to simulate
 
 
@@ -49,18 +52,41 @@ class FactorDynamics(VolatilityDynamics, Storable):
 
     @classmethod
     def from_observations(
-        cls, model: Model, observations: Observations, state: Array | None = None
+        cls, model: Model, observations: Observations, known: dict[int, Array] | None = None
     ) -> Self:
-        """Filter `observations` from `state`, by default the stationary law."""
+        """Filter `observations` from the stationary law, or on from the `known` states, by step."""
         last, model_filter = len(observations.returns) - 1, Filter(model)
-        starts = np.arange(0, max(last, 1), CHUNK_SIZE)
+        starts = np.arange(0, last, CHUNK_SIZE)
         for first, second in observations.bad_steps[::-1]:  # no chunk starts within a reversal
             starts[(first < starts) & (starts <= second)] = first
         starts = np.append(np.unique(starts), last)
-        states = [model_filter.stationary_state if state is None else state]
-        for start, stop in track_items(list(pairwise(starts.tolist())), "Filtering"):
-            states.append(model_filter.run(*observations.select(start, stop), states[-1])[1])
-        return cls(model, observations, starts, np.array(states))
+        states = dict(known or {0: model_filter.stationary_state})
+        steps = sorted({*states, *starts.tolist()})
+        for start, stop in track_items(list(pairwise(steps)), "Filtering"):
+            if stop not in states:
+                states[stop] = model_filter.run(*observations.select(start, stop), states[start])[1]
+        return cls(
+            model, observations, starts, np.array([states[step] for step in starts.tolist()])
+        )
+
+    def continue_with(self, observations: Observations) -> Self:
+        """Filter on through `observations`, which extend the present ones."""
+        return self.from_observations(self.model, observations, self._keep_states(observations))
+
+    def _keep_states(self, observations: Observations) -> dict[int, Array]:
+        """List by step the states that hold for `observations`, which may reveal a bad price."""
+        limit = observations.bad_steps[len(self.observations.bad_steps) :].min(
+            initial=self.starts[-1]
+        )
+        pairs = zip(self.starts.tolist(), self.states, strict=True)
+        return {step: state for step, state in pairs if step <= limit}
+
+    def reflect(self) -> Self:
+        data = self.observations
+        negated = replace(
+            data, returns=-data.returns, increments=-data.increments, centre=-data.centre
+        )
+        return replace(self, model=self.model.reflect(), observations=negated)
 
     @cached_property
     def filter(self) -> Filter:
@@ -78,8 +104,12 @@ class FactorDynamics(VolatilityDynamics, Storable):
         return self.observations.locate_rows()[0]
 
     @property
-    def accepts_ranges(self) -> bool:
-        return self.observations.measurements is not None
+    def measurement_names(self) -> list[str]:
+        return self.observations.measurement_names
+
+    @property
+    def cycle_length(self) -> int:
+        return len(self.observations.coming_factors)
 
     def map_chunks[T](self, function: Callable[[ChunkLaws], T], description: str) -> Iterator[T]:
         """Yield `function` of each chunk of steps, in order. Several threads may call it."""
@@ -105,43 +135,64 @@ class FactorDynamics(VolatilityDynamics, Storable):
         summary = mixtures.summarise(self.model, level)
         return self.to_volatility(np.vstack([summary, np.log(variance)]))
 
-    def compute_tail_risk(self, level: float, horizon: int, path_count: int = PATH_COUNT) -> Array:
-        data = self.observations
-        factors = np.resize(data.coming_factors, horizon)
-        if horizon == 1:
-            laws = ReturnLaws.from_mixtures(self.model, Mixtures.from_laws(self.next_law[None]))
-            quantile = laws.compute_quantile(1 - level)
-            values = factors * np.append(quantile, laws.compute_tail_mean(quantile, 1 - level))
-        else:
-            sums = simulate_return_sums(self.model, self.next_law, factors, path_count)
-            quantile = np.quantile(sums, 1 - level)
-            values = np.array([quantile, sums[sums <= quantile].mean()])
-        return -(data.centre * factors.sum() + data.scale * values)
+    def compute_tail_risk(
+        self, level: float, horizon: int, simulation: Simulation = SIMULATION
+    ) -> Array:
+        factors = self.observations.list_coming_factors(horizon)[None]
+        return self._forecast(self.next_law[None], factors, np.zeros(1), level, simulation)[2:4, 0]
 
     def compute_daily_risk(self, level: float) -> Array | None:
-        horizon = len(self.observations.coming_factors)
-        if not 1 < horizon <= MAX_DAILY_HORIZON:
+        if not 1 < self.cycle_length <= MAX_DAILY_HORIZON:
             return None
-        return self.compute_tail_risk(level, horizon, DAILY_PATH_COUNT)
+        return self.compute_tail_risk(level, self.cycle_length, DAILY_SIMULATION)
 
-    def continue_with(self, returns: Array, ranges: Array | None) -> tuple[FactorDynamics, Array]:
-        """Filter on, through what `Observations.continue_with` gives. Also return its factors."""
-        later, factors = self.observations.continue_with(returns, ranges)
-        return self.from_observations(self.model, later, self.states[-1]), factors
+    def evaluate_forecasts(self, later: LaterReturns, level: float) -> Array:
+        return self.forecast_later(later, level)[:3]
 
-    def evaluate_forecasts(self, returns: Array, level: float, ranges: Array | None) -> Array:
-        (later, factors), data = self.continue_with(returns, ranges), self.observations
-        values = np.append(np.nan, (returns / factors - data.centre) / data.scale)
+    def forecast_later(
+        self,
+        later: LaterReturns,
+        level: float,
+        horizon: int = 1,
+        simulation: Simulation = SIMULATION,
+    ) -> Array:
+        """Forecast each sum of `horizon` successive `later` returns from all that came before it.
 
-        def evaluate_chunk(chunk: ChunkLaws) -> Array:
-            laws = ReturnLaws.from_mixtures(self.model, Mixtures.from_laws(chunk.predicted))
-            density = laws.compute_density(values[chunk.steps])
-            return np.array([density, laws.compute_variance(), laws.compute_quantile(1 - level)])
+        Returns
+        -------
+        ndarray, shape (5, m - horizon + 1)
+            The log density of the sum; the sum of the variances; the value at risk and the expected
+            shortfall at `level`; and the probability of a smaller sum.
+        """
+        extension = self.observations.extend(later)
+        outcomes = sliding_window_view(later.values, horizon).sum(axis=1)
+        factors = sliding_window_view(extension.seasonal_factors, horizon).copy()
+        factors[:, 0], steps = extension.factors[: len(factors)], extension.steps[: len(factors)]
+        states = self._keep_states(extension.observations)
+        first, extended = max(states), self.continue_with(extension.observations)
+        states |= zip(extended.starts[:-1].tolist(), extended.states[:-1], strict=True)
+        starts = sorted(step for step in states if step >= first)
 
-        table = np.hstack(list(later.map_chunks(evaluate_chunk, "Forecasting")))[:, 1:]
-        units = data.scale * factors
-        losses = -(data.centre * factors + table[2] * units)
-        return np.array([np.log(table[0] / units), table[1] * units**2, losses])
+        def forecast_chunk(chunk: slice) -> Array:
+            part = slice(*np.searchsorted(steps, [chunk.start, chunk.stop]))
+            laws = ChunkLaws(extended, chunk, states[chunk.start]).predicted[
+                steps[part] - chunk.start
+            ]
+            return self._forecast(laws, factors[part], outcomes[part], level, simulation)
+
+        chunks = [slice(*ends) for ends in pairwise([*starts, len(extension.observations.returns)])]
+        return np.hstack(list(map_items(forecast_chunk, chunks, "Forecasting")))
+
+    def _forecast(
+        self, laws: Array, factors: Array, outcomes: Array, level: float, simulation: Simulation
+    ) -> Array:
+        """As `forecast_later`, from `laws` at the first returns, with `factors` (n, horizon)."""
+        data = self.observations
+        trends = data.centre * factors.sum(axis=1)
+        densities, probabilities, variances, *tails = forecast_sums(
+            self.model, laws, data.scale * factors, outcomes - trends, 1 - level, simulation
+        )
+        return np.array([np.log(densities), variances, *(-trends - tails), probabilities])
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,12 +10,14 @@ from driftvol.estimator import Estimator
 from driftvol.numerics.threads import map_items
 from driftvol.options import define_option
 from driftvol.progress import track_items
+from driftvol.storage import Deferred
+from driftvol.volatility.measurements import read_variances
 from driftvol.volatility.squared_returns import define_correlation_option, validate_correlation
 from driftvol.volatility.state_space.observations import Observations
 from driftvol.volatility.state_space.result import StateSpaceResult
 
 # These import Numba, which `--help` and the other methods do not need.
-lazy from driftvol.volatility.state_space.dependence.pairs import combine_series
+lazy from driftvol.volatility.state_space.dependence.pairs import estimate_dependence
 lazy from driftvol.volatility.state_space.series_result import SeriesResult
 
 
@@ -57,15 +59,25 @@ class StateSpaceEstimator(Estimator[ReturnSeries, StateSpaceResult]):
         return [str(name) for name in self.high_low or ()]
 
     def fit(self, dataset: ReturnSeries) -> StateSpaceResult:
-        """Fit each series, then the dependence of each pair."""
+        """Fit each series. The dependence of each pair is fitted when it is first needed."""
         if self.correlation and dataset.dimension != 2:
             raise InputError("a correlation needs two series")
         if not dataset.dimension:
             raise InputError(f"increments must have a column, not shape {dataset.values.shape}")
-        prepare = partial(Observations.from_series, dataset, high_low=self.extra_columns or None)
+
+        def prepare(column: int) -> Observations:
+            variances = read_variances(dataset, column, self.extra_columns)
+            return Observations.from_series(dataset, column, variances)
+
         columns = list(map_items(prepare, range(dataset.dimension), "Preparing each series"))
         series = tuple(
             SeriesResult.from_observations(observations)
             for observations in track_items(columns, "Fitting each series")
         )
-        return combine_series(series, dataset, self.correlation)
+        return StateSpaceResult(
+            marginals=tuple(result.marginal.law for result in series),
+            errors=tuple(result.marginal.errors for result in series),
+            dynamics=tuple(result.dynamics for result in series),
+            dependence=Deferred(partial(estimate_dependence, series, dataset, self.correlation)),
+            series=series,
+        )

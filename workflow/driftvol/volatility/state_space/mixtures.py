@@ -12,6 +12,7 @@ from driftvol.volatility.state_space.components.base import FACTOR_COUNT
 from driftvol.volatility.state_space.inference import filter_kernel as kernel
 from driftvol.volatility.state_space.model import Model
 
+MIN_EXPONENT = -100.0  # exp is several times slower where it underflows
 BISECTION_COUNT = 9  # before a linear interpolation, which then errs by about 1e-4
 
 
@@ -65,13 +66,14 @@ class Mixtures:
         """Build the weights and the values of log V of a quadrature, each of shape (n, nodes)."""
         sums = self.means[..., None] + self.deviations[..., None] * kernel.NODES
         weights = self.weights[..., None] * kernel.NODE_WEIGHTS
-        return weights.reshape(len(sums), -1), model.to_log_variance(sums.reshape(len(sums), -1))
+        shape = len(sums), sums.shape[1] * kernel.NODE_COUNT
+        return weights.reshape(shape), model.to_log_variance(sums.reshape(shape))
 
     def tabulate(self, nodes: Array) -> Array:
         """Compute the masses (n, k) at evenly spaced `nodes` (k,), whose ends take all beyond."""
         centres = np.clip(self.means, nodes[0], nodes[-1])[..., None]
         deviations = np.maximum(self.deviations, (nodes[1] - nodes[0]) / 2)[..., None]
-        terms = np.exp(-(((nodes - centres) / deviations) ** 2) / 2)
+        terms = np.exp(np.maximum(-(((nodes - centres) / deviations) ** 2) / 2, MIN_EXPONENT))
         return np.vecmat(self.weights / terms.sum(axis=2), terms)
 
     def summarise(self, model: Model, level: float) -> Array:

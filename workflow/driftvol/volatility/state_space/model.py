@@ -1,7 +1,7 @@
 """The model of one series: its components, and the quantities that involve several of them."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -43,12 +43,12 @@ class Model(Storable):
     jumps: JumpLaw
     breaks: Breaks
     regimes: Regimes
-    measurement: Measurement | None
+    measurement: Measurement
     rounding_variance: float
 
     @classmethod
     def from_parameters(cls, values: Values, rounding_variance: float = 0.0) -> Self:
-        """Build the model. Regimes and a measurement are present if `values` has their names.
+        """Build the model. Regimes are present if `values` has their names.
 
         It has no breaks, so that the parameters and the law account for every level in a sample.
         """
@@ -61,6 +61,15 @@ class Model(Storable):
             Regimes.from_parameters(values),
             Measurement.from_parameters(values),
             rounding_variance,
+        )
+
+    def reflect(self) -> Self:
+        """Return the model of the negated returns, under which the state has the same laws."""
+        return replace(
+            self,
+            shocks=Shocks(-self.shocks.mean, -self.shocks.skew, self.shocks.tails[::-1]),
+            factors=replace(self.factors, leverages=-self.factors.leverages),
+            measurement=replace(self.measurement, asymmetry=-self.measurement.asymmetry),
         )
 
     @property
@@ -146,8 +155,15 @@ class Model(Storable):
     def to_log_variance(self, sums: Array) -> Array:
         """Apply the link of the first lane to the values `sums` of u."""
         link, scale = self.link, self.scale[0]
-        deviations = np.interp(sums, scale * link.positions, scale * link.deviations[:, 0])
-        return link.level[0] + sums + deviations
+        # The nodes are evenly spaced, so this is four times faster than np.interp.
+        deviations, last = scale * link.deviations[:, 0], len(link.deviations) - 1
+        positions = np.clip(sums * (last / (2 * link.radius * scale)) + last / 2, 0, last)
+        cells = positions.astype(np.intp)
+        slopes = np.diff(deviations, append=0)
+        intercepts = link.level[0] + deviations - slopes * np.arange(last + 1)
+        return (
+            sums + intercepts.take(cells, mode="clip") + positions * slopes.take(cells, mode="clip")
+        )
 
     def compute_autocorrelation(self, lags: Array) -> Array:
         """Compute the autocorrelation of u at `lags` (m,), shape (m, lanes)."""

@@ -1,15 +1,17 @@
 """The returns of one series as the filter takes them: standardised, and on their own time line."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Self
 
 import numpy as np
 
 from driftvol.datasets.return_series import ReturnSeries, require_enough_returns
-from driftvol.errors import InputError, format_option
+from driftvol.errors import InputError
 from driftvol.numerics.arrays import Array
 from driftvol.storage import Storable
+from driftvol.volatility.dynamics import LaterReturns
+from driftvol.volatility.measurements import MEASUREMENT_NAMES
 from driftvol.volatility.squared_returns import validate_returns
 from driftvol.volatility.state_space.bad_prices import (
     NORMAL_MEDIAN_MAGNITUDE,
@@ -18,6 +20,9 @@ from driftvol.volatility.state_space.bad_prices import (
 from driftvol.volatility.zeros import count_stale_spans, impute_zeros, merge_stale_returns
 
 MAX_GAP_STEPS = 2500  # ten years of days, after which the factors have forgotten their state
+CONTEXT_STEP_COUNT = (
+    2 * MAX_GAP_STEPS
+)  # of the earlier steps that can affect how a later one is read
 MAX_MEDIAN_SAMPLE_SIZE = 1 << 18
 MAX_UNCENTRED_MEAN = 0.5  # in deviations; only the excess is taken off the returns
 SCALE_LIMITS = 1e-140, 1e140  # of the volatility, so that V and its moments are finite
@@ -33,8 +38,12 @@ class Observations(Storable):
     ----------
     returns : ndarray, shape (steps,)
         (return / its seasonal factor - centre) / scale, or NaN.
-    measurements : ndarray, shape (steps,), or None
-        The log of a further observation of V in those units, or NaN.
+    increments : ndarray, shape (steps,)
+        The log-returns as they were given, or NaN.
+    measurements : ndarray, shape (steps, 2), or None
+        For each of MEASUREMENT_NAMES, log(variance / seasonal factor^2) less its offset, or NaN.
+    measurement_offsets : ndarray, shape (2,)
+        The medians of those logs in the fitted sample; NaN for a measurement that it lacks.
     bad_steps : ndarray of int, shape (m, 2)
         Of the two returns around each bad price.
     centre, scale : float
@@ -46,8 +55,12 @@ class Observations(Storable):
     coming_factors : ndarray
         The seasonal factors of the periods after the sample, which repeat: one day of intraday
         bars, or else one period.
+    last_factor : float
+        What the last return was divided by.
     zero_count, dropped_zero_count : int
-        All zero returns, and those that rounding does not explain.
+        All zero returns, and those of the fitted sample that rounding does not explain.
+    zero_rate : float
+        An upper estimate of the probability of a zero return, from the fitted sample.
     is_stale : bool
         Whether the return after dropped zeros carries their variance. If not, markets were closed.
     period : float
@@ -55,25 +68,27 @@ class Observations(Storable):
     """
 
     returns: Array
+    increments: Array
     measurements: Array | None
+    measurement_offsets: Array
     bad_steps: Array
     centre: float
     scale: float
     rounding_variance: float
     row_steps: Array | None
     coming_factors: Array
+    last_factor: float
     zero_count: int
     dropped_zero_count: int
+    zero_rate: float
     is_stale: bool
     period: float
 
     @classmethod
-    def from_series(
-        cls, series: ReturnSeries, column: int, high_low: Sequence[str] | None = None
-    ) -> Self:
+    def from_series(cls, series: ReturnSeries, column: int, variances: Array | None = None) -> Self:
         """Prepare the series with index `column`. No other series affects the result.
 
-        `high_low` names the extra columns with each period's highest and lowest price.
+        `variances` has the series' measurements in the rows of `series`.
         """
         is_kept, name = ~np.isnan(series.values[:, column]), series.names[column]
 
@@ -99,11 +114,18 @@ class Observations(Storable):
         seasonal = factors = select_rows(series.get_factors(column))
         if imputed.is_stale:
             factors = seasonal * np.sqrt(count_stale_spans(is_fresh, ~is_fresh))
-        bad_steps, measurements = find_bad_prices(values, factors), None
-        if high_low is not None:
-            ranges = select_rows(_read_ranges(series, high_low, column))
-            measurements = _to_log_squares(ranges / (seasonal * scale))
-            require_enough_returns(int(np.isfinite(measurements).sum()), "high-low ranges")
+        bad_steps, increments = (
+            find_bad_prices(values, factors),
+            select_rows(series.values[:, column]),
+        )
+        if series.seasonal_factors is not None:
+            increments = increments * seasonal
+        measurements, offsets = None, np.full(len(MEASUREMENT_NAMES), np.nan)
+        if variances is not None and not np.isnan(variances).all():
+            logs = np.log(select_rows(variances) / seasonal[:, None] ** 2)
+            offsets = _find_measurement_offsets(logs)
+            measurements = logs - offsets
+        last_factor = float(factors[np.flatnonzero(~np.isnan(values))[-1]])
 
         gaps, row_steps = 0 if series.gaps is None else select_rows(series.gaps[:, column]), None
         if np.any(gaps) or not is_kept.all():
@@ -111,20 +133,25 @@ class Observations(Storable):
             row_steps = np.full(len(series), -1, np.int32)
             row_steps[is_kept] = steps
             values, bad_steps = _scatter_to_steps(values, steps), steps[bad_steps]
+            increments = _scatter_to_steps(increments, steps)
             if measurements is not None:
                 measurements = _scatter_to_steps(measurements, steps)
         rounding_variance = float(np.mean(imputed.added_variance)) / scale**2
         return cls(
             returns=values,
+            increments=increments,
             measurements=measurements,
+            measurement_offsets=offsets,
             bad_steps=bad_steps,
             centre=centre,
             scale=scale,
             rounding_variance=max(rounding_variance, MIN_ROUNDING_VARIANCE),
             row_steps=row_steps,
             coming_factors=series.coming_factors[column] if series.coming_factors else np.ones(1),
+            last_factor=last_factor,
             zero_count=imputed.zero_count,
             dropped_zero_count=int(np.count_nonzero(~is_fresh)),
+            zero_rate=(imputed.zero_count + 1) / len(values),
             is_stale=imputed.is_stale,
             period=period,
         )
@@ -133,6 +160,11 @@ class Observations(Storable):
     def log_variance_offset(self) -> float:
         """log V per unit of time, less log V in standardised units."""
         return float(2 * np.log(self.scale) - np.log(self.period))
+
+    @property
+    def measurement_names(self) -> list[str]:
+        """The names of the measurements that the series has."""
+        return list(compress(MEASUREMENT_NAMES, ~np.isnan(self.measurement_offsets)))
 
     def select(self, start: int = 0, stop: int | None = None) -> tuple[Array, Array | None]:
         """Select the returns, with NaN around bad prices, and the measurements of some steps."""
@@ -148,38 +180,90 @@ class Observations(Storable):
         rows = np.arange(len(self.returns)) if steps is None else np.flatnonzero(steps >= 0)
         return rows, rows if steps is None else steps[rows]
 
-    def continue_with(self, returns: Array, ranges: Array | None) -> tuple[Self, Array]:
-        """Standardise the raw `returns` (m,) and `ranges` of the periods after the sample.
+    def extend(self, later: LaterReturns) -> Extension:
+        """Append the `later` returns. How each is standardised depends on no later one."""
+        values, start = later.values, len(self.returns)
+        steps = (
+            np.cumsum(1 + np.broadcast_to(np.minimum(later.gaps, MAX_GAP_STEPS), len(values))) - 1
+        )
+        slots = np.cumsum(np.broadcast_to(later.advances, len(values))) - 1
+        seasonal = np.where(
+            later.periods == 1,
+            self.coming_factors.take(slots, mode="wrap"),
+            np.sqrt(later.periods * np.mean(self.coming_factors**2)),
+        )
+        increments = _scatter_to_steps(values, steps)
+        is_dropped, spans = self._classify_zeros(increments)
+        factors = seasonal * np.sqrt(spans[steps])
+        standardised = np.where(is_dropped[steps], np.nan, values / factors - self.centre)
+        returns = _scatter_to_steps(standardised / self.scale, steps)
 
-        Returns
-        -------
-        observations : Observations
-            Of m + 1 steps. The first is the sample's last, which may prove to be a bad price.
-        factors : ndarray, shape (m,)
-            What each of `returns` was divided by.
+        earlier = self.returns[-CONTEXT_STEP_COUNT:]
+        all_factors = np.append(
+            np.full(len(earlier), self.last_factor), _scatter_to_steps(factors, steps)
+        )
+        bad_steps = find_bad_prices(np.append(earlier, returns), all_factors) + start - len(earlier)
+        measurements = self.measurements
+        if measurements is not None:
+            variances = np.nan if later.variances is None else later.variances
+            logs = np.log(variances / seasonal[:, None] ** 2) - self.measurement_offsets
+            measurements = np.vstack([measurements, _scatter_to_steps(logs, steps)])
+        row_steps = np.arange(start) if self.row_steps is None else self.row_steps
+        observations = replace(
+            self,
+            returns=np.append(self.returns, returns),
+            increments=np.append(self.increments, increments),
+            measurements=measurements,
+            bad_steps=np.vstack([self.bad_steps, bad_steps[bad_steps[:, 1] >= start]]),
+            row_steps=np.append(row_steps, np.where(np.isnan(values), -1, start + steps)),
+            coming_factors=np.roll(self.coming_factors, -slots[-1] - 1),
+            last_factor=float(np.append(self.last_factor, factors[~np.isnan(standardised)])[-1]),
+            zero_count=self.zero_count + int(np.count_nonzero(values == 0)),
+        )
+        return Extension(observations, start + steps, seasonal, factors)
+
+    def move_rows(self, rows: Array) -> Self:
+        """Put the returns, in their order, at these ascending `rows` of another dataset."""
+        row_steps = np.full(rows[-1] + 1, -1, np.int32)
+        row_steps[rows] = self.locate_rows()[1]
+        return replace(self, row_steps=row_steps)
+
+    def list_coming_factors(self, horizon: int) -> Array:
+        """List the factors of the next `horizon` returns. The first spans any stale prices."""
+        factors = np.resize(self.coming_factors, horizon)
+        factors[0] *= self._classify_zeros(np.ones(1))[1][0] ** 0.5
+        return factors
+
+    def _classify_zeros(self, increments: Array) -> tuple[Array, Array]:
+        """Mask the zeros of later steps that are no trades, and count the periods of each return.
+
+        Those are the zeros that rounding does not explain. They do not show that V has vanished.
         """
-        seasonal = factors = np.resize(self.coming_factors, len(returns))
-        # Zeros that rounding does not explain are no trades, and no evidence that V has vanished.
-        is_zero, zero_rate = returns == 0, (self.zero_count + 1) / len(self.returns)
-        is_frozen = zero_rate ** count_stale_spans(~is_zero, is_zero) < MIN_RUN_PROBABILITY
+        earlier = self.increments[-CONTEXT_STEP_COUNT:]
+        increments = np.append(earlier, increments)
+        is_zero = increments == 0
+        is_frozen = self.zero_rate ** count_stale_spans(~is_zero, is_zero) < MIN_RUN_PROBABILITY
         is_dropped = is_zero & (is_frozen | bool(self.dropped_zero_count))
-        if self.is_stale:
-            factors = seasonal * np.sqrt(
-                count_stale_spans(~np.isnan(returns) & ~is_dropped, is_dropped)
-            )
-        values = np.where(is_dropped, np.nan, returns / factors - self.centre) / self.scale
-        earlier = self.returns[-MAX_GAP_STEPS:]
-        all_factors = np.append(np.full(len(earlier), self.coming_factors[-1]), factors)
-        bad = find_bad_prices(np.append(earlier, values), all_factors)
-        bad = bad[bad[:, 1] >= len(earlier)] - len(earlier) + 1
-        measurements = None
-        if self.measurements is not None:
-            ranges = np.full(len(returns), np.nan) if ranges is None else ranges
-            later = _to_log_squares(ranges / (seasonal * self.scale))
-            measurements = np.append(self.measurements[-1], later)
-        values = np.append(self.select(len(self.returns) - 1)[0], values)
-        fields = {"returns": values, "measurements": measurements, "bad_steps": np.maximum(bad, 0)}
-        return replace(self, **fields, row_steps=None), factors
+        spans = count_stale_spans(~np.isnan(increments) & ~is_dropped, is_dropped & self.is_stale)
+        return is_dropped[len(earlier) :], spans[len(earlier) :]
+
+
+@dataclass(frozen=True, eq=False)
+class Extension:
+    """`observations` that end with m later returns, and arrays (m,) that describe those.
+
+    Attributes
+    ----------
+    observations : Observations
+    steps : ndarray of int
+    seasonal_factors, factors : ndarray
+        What each was divided by: without, and with, the allowance for stale prices before it.
+    """
+
+    observations: Observations
+    steps: Array
+    seasonal_factors: Array
+    factors: Array
 
 
 def _find_centre_and_scale(values: Array) -> tuple[float, float]:
@@ -193,27 +277,16 @@ def _find_centre_and_scale(values: Array) -> tuple[float, float]:
 
 
 def _scatter_to_steps(values: Array, steps: Array) -> Array:
-    time_line = np.full(steps[-1] + 1, np.nan)
+    time_line = np.full((steps[-1] + 1, *values.shape[1:]), np.nan)
     time_line[steps] = values
     return time_line
 
 
-def _read_ranges(series: ReturnSeries, names: Sequence[str], column: int) -> Array:
-    """Compute log(high / low) of one series from its extra columns `names`, shape (n,)."""
-    if not all(name in series.extra_columns for name in names):
-        raise InputError(
-            f"{format_option('high_low')} needs a table with the columns {list(names)}"
-        )
-    high, low = (series.extra_columns[name][:, column] for name in names)
-    if (is_invalid := (low <= 0) | (high < low)).any():
-        row = is_invalid.argmax()
-        raise InputError(
-            f"{names[0]} >= {names[1]} > 0 must hold, but return {row + 1} of series "
-            f"{series.names[column]} has {high[row]:g} and {low[row]:g}"
-        )
-    return np.log(high / low)
-
-
-def _to_log_squares(ranges: Array) -> Array:
-    """Compute the logs of the squared `ranges`, with NaN for a range of zero."""
-    return 2 * np.log(np.where(ranges > 0, ranges, np.nan))
+def _find_measurement_offsets(logs: Array) -> Array:
+    """Find the median of each column of `logs` (n, 2), or NaN if the column is empty."""
+    offsets = np.full(len(MEASUREMENT_NAMES), np.nan)
+    for index, column in enumerate(logs.T):
+        if len(present := column[~np.isnan(column)]):
+            require_enough_returns(len(present), f"{MEASUREMENT_NAMES[index]} measurements")
+            offsets[index] = np.median(present)
+    return offsets

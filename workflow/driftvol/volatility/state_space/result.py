@@ -9,9 +9,9 @@ from driftvol.datasets.preprocessing_log import PreprocessingLog
 from driftvol.datasets.return_series import ReturnSeries
 from driftvol.errors import InputError
 from driftvol.numerics.arrays import Array
-from driftvol.storage import define_transient
+from driftvol.storage import Deferred, Storable, define_transient, resolve
 from driftvol.volatility.diagnostics import SeriesDiagnostics
-from driftvol.volatility.dynamics import VolatilityDynamics
+from driftvol.volatility.dynamics import BAND_LEVEL, VolatilityDynamics
 from driftvol.volatility.law import GridLaw, LawErrors
 from driftvol.volatility.long_run import compute_student_critical_value
 from driftvol.volatility.result import DensityResult
@@ -19,6 +19,26 @@ lazy from driftvol.volatility.state_space import diagnostics
 
 if TYPE_CHECKING:
     from driftvol.volatility.state_space.series_result import SeriesResult
+
+
+@dataclass(frozen=True, eq=False)
+class Dependence(Storable):
+    """How the series move together.
+
+    Attributes
+    ----------
+    joint : tuple of GridLaw and ndarray, or None
+        For exactly two series: their joint law, and the error variance of the log of its mass that
+        is due to the dependence.
+    correlations : ndarray, shape (4, d, d)
+        As `DensityResult.build_correlations` gives them.
+    converged : bool
+        Whether the fits of every series and of every pair did.
+    """
+
+    joint: tuple[GridLaw, Array] | None
+    correlations: Array
+    converged: bool
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -30,12 +50,8 @@ class StateSpaceResult(DensityResult):
     marginals : tuple of d GridLaw
     errors : tuple of d LawErrors
     dynamics : tuple of d VolatilityDynamics
-    joint : tuple of GridLaw and ndarray, or None
-        For exactly two series: their joint law, and the error variance of the log of its mass that
-        is due to the dependence.
-    correlations : ndarray, shape (4, d, d)
-        As `build_correlations` gives them.
-    converged : bool
+    dependence : Dependence or Deferred
+        Its time is quadratic in d, and nothing about a single series needs it.
     series : tuple of d SeriesResult
         The solver's state, which `diagnose_series` needs.
     """
@@ -43,10 +59,17 @@ class StateSpaceResult(DensityResult):
     marginals: tuple[GridLaw, ...]
     errors: tuple[LawErrors, ...]
     dynamics: tuple[VolatilityDynamics, ...]
-    joint: tuple[GridLaw, Array] | None
-    correlations: Array
-    converged: bool
+    dependence: Dependence | Deferred[Dependence]
     series: tuple[SeriesResult, ...] = define_transient()
+
+    @property
+    def converged(self) -> bool:  # type: ignore[override]
+        return resolve(self.dependence).converged
+
+    @property
+    def joint(self) -> tuple[GridLaw, Array] | None:
+        """As in Dependence."""
+        return resolve(self.dependence).joint if len(self.marginals) == 2 else None
 
     @property
     def parameters(self) -> dict[str, float]:
@@ -71,7 +94,7 @@ class StateSpaceResult(DensityResult):
         return self.law.pdf(points)
 
     def build_correlations(self, brownian_correlation: float | None) -> Array:
-        return self.correlations.copy()
+        return resolve(self.dependence).correlations.copy()
 
     def compute_mass_errors(self, series: int, level: float) -> Array:
         return self.errors[series].scale_components(level)
@@ -115,9 +138,20 @@ class StateSpaceResult(DensityResult):
         log.count_excluded(
             "returns with a missing value", np.isnan(dataset.values).all(axis=1).sum()
         )
-        return int(is_used.sum()), float(self.correlations[0, 0, -1])
+        brownian = self.build_correlations(correlation)[0, 0, 1] if self.joint else np.nan
+        return int(is_used.sum()), float(brownian)
 
     def diagnose_series(
         self, dataset: ReturnSeries, correlation: float | None, series: int
     ) -> SeriesDiagnostics:
-        return diagnostics.diagnose_series(self.series[series], dataset, series)
+        result, factors = self.series[series], dataset.get_factors(series)
+        observations, returns = result.dynamics.observations, dataset.values[:, series] * factors
+        rows, steps = observations.locate_rows()
+        returns[rows[np.searchsorted(steps, observations.bad_steps)]] = np.nan
+        is_counted = ~np.isnan(returns)
+        duration = dataset.dt * np.einsum("i,i,i", factors, factors, is_counted)
+        total = np.sum(np.square(returns, out=returns), where=is_counted)
+        model = result.describe_model(BAND_LEVEL) | {
+            "rms_volatility": float(total / duration) ** 0.5
+        }
+        return diagnostics.diagnose_series(result.dynamics, self.marginals[series], model)

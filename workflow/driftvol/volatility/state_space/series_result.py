@@ -55,7 +55,7 @@ class SeriesResult:
         """Describe the dynamics and the shocks. Intervals are at the confidence `level`."""
         model, data = self.dynamics.model, self.dynamics.observations
         factor = float(np.mean(data.coming_factors**2)) ** 0.5
-        degrees, loading = 1 / model.shocks.tail.item(), model.factors.loadings.sum()
+        degrees, loading = 1 / model.shocks.tails.mean().item(), model.factors.loadings.sum()
         half_life, *limits = self._estimate_half_life(level)
         usual_size = factor * data.scale * np.exp(model.link.level.item() / 2)
         return {

@@ -16,7 +16,7 @@ from driftvol.volatility.state_space.dependence.joint import (
     compute_correlation_interval,
 )
 from driftvol.volatility.state_space.dependence.messages import Messages
-from driftvol.volatility.state_space.result import StateSpaceResult
+from driftvol.volatility.state_space.result import Dependence
 from driftvol.volatility.state_space.series_result import SeriesResult
 
 CONFIDENCE_LEVEL = 0.95
@@ -25,9 +25,9 @@ CONFIDENCE_LEVEL = 0.95
 UNDETERMINED_LOG_VARIANCE = 0.25
 
 
-def combine_series(
+def estimate_dependence(
     series: tuple[SeriesResult, ...], dataset: ReturnSeries, correlation: float | None
-) -> StateSpaceResult:
+) -> Dependence:
     """Estimate the dependence of the `series` that were fitted to `dataset`.
 
     The correlation of two log V is undetermined, with limits -1 and 1, unless both persist and
@@ -67,13 +67,8 @@ def combine_series(
             shift = joint.law.correlation - interval[0]
             interval[:] = np.clip(interval + np.array([shift, min(shift, 0), max(shift, 0)]), -1, 1)
         brownian[column, row], correlations[:, column, row] = brownian[row, column], interval
-    marginals = [result.marginal for result in series]
-    return StateSpaceResult(
-        marginals=tuple(marginal.law for marginal in marginals),
-        errors=tuple(marginal.errors for marginal in marginals),
-        dynamics=tuple(result.dynamics for result in series),
+    return Dependence(
         joint=None if joint is None else (joint.law, joint.log_variance),
         correlations=np.concatenate([brownian[None], correlations]),
         converged=converged and all(result.converged for result in series),
-        series=series,
     )

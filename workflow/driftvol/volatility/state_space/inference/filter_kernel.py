@@ -12,6 +12,7 @@ import numpy as np
 
 from driftvol.numerics.arrays import Array
 from driftvol.numerics.compilation import compile_ordered_kernel
+from driftvol.volatility.measurements import MEASUREMENT_NAMES
 from driftvol.volatility.state_space.components.base import FACTOR_COUNT, FIRST_REGIME, JUMP_MODE
 
 LANE_CAPACITY = 32  # of one pass; further parameters take further passes
@@ -46,11 +47,15 @@ def _define_record(*fields: Any, lanes: str = "", **lane_shapes: tuple[int, ...]
 COEFFICIENTS = _define_record(
     *((name, float) for name in ("rounding_variance", "link_radius", "min_jump_weight")),
     *((name, float) for name in ("jump_curvature", "min_size", "mean_size")),
-    lanes="shock_mean shift deviation power peak jump_peak large_jump_probability bounded_mean "
-    "bounded_precision level scale inverse_scale measurement_bias measurement_precision "
-    "return_weight cauchy_peak",
+    lanes="shock_mean shift deviation peak jump_peak large_jump_probability bounded_mean "
+    "bounded_precision level scale inverse_scale cauchy_peak",
     **dict.fromkeys(("decays", "floors", "loadings", "noise_variances"), (FACTOR_COUNT,)),
+    **dict.fromkeys(
+        ("return_weights", "biases", "precisions", "asymmetries"),
+        (len(MEASUREMENT_NAMES),),
+    ),
     curvatures=(2,),
+    powers=(2,),
 )
 TRANSITION = _define_record(
     *((name, np.int64) for name in ("source", "target")),
@@ -94,19 +99,23 @@ def _set_nodes(mode: Any, model: Any, link: Array, lane_count: int) -> None:
 
 
 @compile_ordered_kernel
-def _weight_nodes(mode: Any, model: Any, value: float, measurement: float, lane_count: int) -> None:
+def _weight_nodes(
+    mode: Any, model: Any, value: float, kind: int, measurement: float, lane_count: int
+) -> None:
     """Multiply the nodes' weights by the density of `measurement`, given the return `value`."""
     for index in range(NODE_COUNT):
-        log_variance, first_weight = mode.log_variances[index, 0], model.return_weight[0]
+        log_variance, first_weight = mode.log_variances[index, 0], model.return_weights[kind, 0]
         variance = math.exp(log_variance)
         total = variance + first_weight * value**2
-        first_error, share = measurement - math.log(total), variance / total
+        log_total, share, shock = math.log(total), variance / total, value / math.sqrt(total)
         root = 1 / math.sqrt(share)
         for lane in range(lane_count):
             change = mode.log_variances[index, lane] - log_variance
-            rise = share * change + (model.return_weight[lane] - first_weight) * (value**2 / total)
-            precision = model.measurement_precision[lane] * root * (1 + (rise - change) / 2)
-            error = (first_error - rise - model.measurement_bias[lane]) * precision
+            rise = share * change + (model.return_weights[kind, lane] - first_weight) * shock**2
+            precision = model.precisions[kind, lane] * root * (1 + (rise - change) / 2)
+            mean = model.biases[kind, lane] + log_total + rise
+            mean += model.asymmetries[kind, lane] * shock * (1 - rise / 2)
+            error = (measurement - mean) * precision
             kernel = 1 + error * error / (2 * MEASUREMENT_POWER - 1)
             mode.node_weights[index, lane] *= precision / kernel**MEASUREMENT_POWER
 
@@ -131,7 +140,9 @@ def _integrate_return(mode: Any, model: Any, value: float, lane_count: int) -> N
     for index in range(NODE_COUNT):
         table[index, 6] = math.log(1 + table[index, 3])
     for index in range(NODE_COUNT):
-        table[index, 7] = math.exp(-model.power[0] * table[index, 6])
+        table[index, 7] = math.exp(
+            -model.powers[np.uint64(table[index, 2] > 0), 0] * table[index, 6]
+        )
 
     for index in range(NODE_COUNT):
         root_slope, first_root, side = table[index, 0], table[index, 1], table[index, 2] > 0
@@ -141,14 +152,16 @@ def _integrate_return(mode: Any, model: Any, value: float, lane_count: int) -> N
             mode.log_variances[index, 0],
             (value * first_root - model.shock_mean[0]) ** 2,
         )
-        exponent, kernel_slope = model.power[0] * log_kernel, model.jump_curvature * first_kernel**2
+        exponent = model.powers[np.uint64(side), 0] * log_kernel
+        kernel_slope = model.jump_curvature * first_kernel**2
         for lane in range(lane_count):
             root = first_root + root_slope * (mode.log_variances[index, lane] - log_variance)
             shock = value * root - model.shock_mean[lane]
             skewed = shock * model.deviation[lane] + model.shift[lane]
             curvature = model.curvatures[1, lane] if side else model.curvatures[0, lane]
+            power = model.powers[1, lane] if side else model.powers[0, lane]
             change = log_kernel + log_slope * (curvature * skewed * skewed - excess)
-            ordinary = student - student * (model.power[lane] * change - exponent)
+            ordinary = student - student * (power * change - exponent)
             kernel = first_kernel - kernel_slope * (shock * shock - square)
             weight = root * mode.node_weights[index, lane]
             jump = (model.jump_peak[lane] * kernel + model.cauchy_peak[lane]) * (kernel * weight)
@@ -291,7 +304,7 @@ def run_filter(
 
     Parameters
     ----------
-    returns, measurements : ndarray, shape (n,)
+    returns, measurements : ndarray, shape (n,) and (n, 2 or 0)
         NaN where missing.
     coefficients, transitions, modes : ndarray
         Records of the types COEFFICIENTS (one), TRANSITION and MODE.
@@ -324,8 +337,11 @@ def run_filter(
             else:
                 value = min(max(value, -MAX_SHOCK), MAX_SHOCK)
                 _set_nodes(mode, model, link, lane_count)
-                if not math.isnan(measurements[time]):
-                    _weight_nodes(mode, model, value, measurements[time], lane_count)
+                for kind in range(measurements.shape[1]):
+                    if not math.isnan(measurements[time, kind]):
+                        _weight_nodes(
+                            mode, model, value, kind, measurements[time, kind], lane_count
+                        )
                 _integrate_return(mode, model, value, lane_count)
             _update_factors(mode, model, 1.0 * math.isnan(value), lane_count)
             for lane in range(lane_count):

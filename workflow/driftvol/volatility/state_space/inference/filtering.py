@@ -43,8 +43,13 @@ class Filter:
     @cached_property
     def _coefficients(self) -> Array:
         model, records = self.model, np.zeros(1, kernel.COEFFICIENTS)
-        shocks, factors, jumps = model.shocks, model.factors, model.jumps
-        (shift, deviation, peak), sides = shocks.constants, 1 + np.outer([-1, 1], shocks.skew)
+        shocks, factors, jumps, measurement = (
+            model.shocks,
+            model.factors,
+            model.jumps,
+            model.measurement,
+        )
+        shift, deviation, peak = shocks.constants
         scalars = {
             "rounding_variance": model.rounding_variance,
             "min_jump_weight": jumps.min_weight,
@@ -57,8 +62,8 @@ class Filter:
             "shock_mean": shocks.mean,
             "shift": shift,
             "deviation": deviation,
-            "curvatures": shocks.tail / (1 - 2 * shocks.tail) / sides**2,
-            "power": (1 + 1 / shocks.tail) / 2,
+            "curvatures": shocks.tails / (1 - 2 * shocks.tails) / shocks.sides**2,
+            "powers": (1 + 1 / shocks.tails) / 2,
             "peak": peak * deviation * (1 - jumps.probability - jumps.contamination_probability),
             "jump_peak": jumps.peaks[0],
             "cauchy_peak": jumps.peaks[1],
@@ -72,11 +77,11 @@ class Filter:
             "floors": model.floors,
             "loadings": factors.loadings,
             "noise_variances": factors.noise_variances,
+            "return_weights": measurement.return_weight,
+            "biases": measurement.bias,
+            "precisions": 1 / measurement.scale,
+            "asymmetries": measurement.asymmetry,
         }
-        if model.measurement is not None:
-            arrays["return_weight"] = model.measurement.return_weight
-            arrays["measurement_bias"] = model.measurement.bias
-            arrays["measurement_precision"] = 1 / model.measurement.scale
         for name, scalar in scalars.items():
             records[name] = scalar
         for name, array in arrays.items():
@@ -86,7 +91,7 @@ class Filter:
     def run(
         self, returns: Array, measurements: Array | None, state: Array, record: bool = False
     ) -> tuple[Array, Array, Array]:
-        """Filter standardised `returns` (n,) and log `measurements`, both NaN where missing.
+        """Filter standardised `returns` (n,) and log `measurements` (n, 2), both NaN where missing.
 
         Returns
         -------
@@ -101,7 +106,7 @@ class Filter:
         predicted[:] = state
         history = np.zeros((record * len(returns), len(state), 4, kernel.LAW_SIZE))
         if measurements is None:
-            measurements = np.full(len(returns), np.nan)
+            measurements = np.empty((len(returns), 0))
         arrays = returns, measurements, self.model.link.deviations, self.model.regimes.levels
         returns, measurements, link, levels = (np.array(array, order="C") for array in arrays)
         tables = self._coefficients, link, levels, self.transitions

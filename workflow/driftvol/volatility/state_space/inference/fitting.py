@@ -44,14 +44,14 @@ class FittedModels:
 
 def fit_observations(observations: Observations) -> FittedModels:
     """Find the posterior mode without regimes, and with them where they are plausible."""
-    returns, measurements = observations.select()
-    whole = Sample(returns, measurements, observations.rounding_variance, [])
+    whole = Sample(*observations.select(), observations.rounding_variance, [])
     pilot = whole.select_segments(PILOT_STEP_COUNT, PILOT_SEGMENT_LENGTH)
     sample = whole.select_segments(MAX_STEP_COUNT)
     parameters = Shocks.PARAMETERS | Factors.PARAMETERS | JumpLaw.PARAMETERS | Link.PARAMETERS
-    if measurements is not None:
-        parameters |= Measurement.PARAMETERS
-    moments = BlockMoments.from_returns(np.concatenate([returns[part] for part in sample.segments]))
+    for name in observations.measurement_names:
+        parameters |= Measurement.list_parameters(name) | Shocks.LOWER_TAIL_PARAMETERS
+    returns = np.concatenate([sample.returns[segment] for segment in sample.segments])
+    moments = BlockMoments.from_returns(returns)
     base = find_mode(pilot, Prior(parameters), moments.choose_start())
     posteriors = [base]
     if (regimes := _fit_regimes(pilot, base, moments)) is not None:

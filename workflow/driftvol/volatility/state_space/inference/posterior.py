@@ -25,6 +25,7 @@ CONVERGENCE_TOLERANCE = 0.1
 UNDAMPED_STEP_COUNT = 6  # later updates of the prior variances are damped, to prevent cycles
 CURVATURE_STEP = 0.2  # of the level; far larger than the effect of dropping improbable modes
 MAX_GAIN_RATIO = 3.0  # of all further steps together, to the gain that the next one predicts
+MAX_UNCHECKED_GAIN = 0.5  # of a step within one standard error, where the quadratic model holds
 MIN_PRECISION = 1e-9  # of a parameter that the likelihood does not determine
 
 
@@ -124,6 +125,14 @@ class _ParameterProblem(ScoringProblem[Evaluation]):
         return slope < CONVERGENCE_TOLERANCE and iteration > 0
 
 
+class _RefinementProblem(_ParameterProblem):
+    def update_prior(self, quadratic: QuadraticModel, iteration: int) -> Array:
+        return quadratic.prior_variance
+
+    def should_stop_before(self, iteration: int, step: Array, predicted_gain: float) -> bool:
+        return predicted_gain < MAX_UNCHECKED_GAIN
+
+
 def find_mode(
     sample: Sample,
     prior: Prior,
@@ -142,6 +151,18 @@ def find_mode(
     point = _correct_level_information(sample, prior, mode.point)
     quadratic = problem.build_quadratic(point, mode.quadratic.prior_variance)
     return Posterior(prior, point.values, point.log_likelihood, quadratic, mode.converged)
+
+
+def refine_mode(sample: Sample, earlier: Posterior, start: Mapping[str, float]) -> Posterior:
+    """Find the mode for nearly the `sample` of `earlier`, under the same prior variances.
+
+    The last step is taken without evaluating its end, so one pass of the filter usually suffices.
+    """
+    prior, problem = earlier.prior, _RefinementProblem(sample, earlier.prior, -np.inf)
+    point = sample.evaluate(prior.names, prior.arrange_values(start))
+    mode = maximise_posterior(problem, point, earlier.quadratic.prior_variance)
+    values = mode.point.values + mode.converged * mode.step
+    return Posterior(prior, values, mode.point.log_likelihood, mode.quadratic, mode.converged)
 
 
 def _correct_level_information(sample: Sample, prior: Prior, point: Evaluation) -> Evaluation:

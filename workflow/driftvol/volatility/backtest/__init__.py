@@ -1,0 +1,1 @@
+"""Scoring forecasts from rolling fits: the windows, a baseline, and tests of coverage."""
