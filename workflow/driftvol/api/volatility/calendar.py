@@ -12,6 +12,7 @@ from driftvol.storage import Storable
 from driftvol.volatility.dynamics import LaterReturns
 lazy from driftvol.io.calendars import CLOCK_CHANGE, compute_max_span
 
+HOURS_PER_WEEK = 168
 MAX_SAMPLE_SIZE = 1 << 20  # of the last times, which hold a week of bars of one second
 
 
@@ -23,8 +24,8 @@ class Calendar(Storable):
     ----------
     step, mean_span : float
         The median time between returns, and the mean of those that span no long closure.
-    is_open : ndarray of bool, shape (7,)
-        For each day of the week, from Thursday.
+    is_open : ndarray of bool, shape (HOURS_PER_WEEK,)
+        Whether any return ends in that hour of the week.
     phases : ndarray, shape (bars,)
         The ascending times of day of a whole trading day's bars. Empty for slower data.
     """
@@ -44,12 +45,12 @@ class Calendar(Storable):
         starts, phases = np.flatnonzero(day_lengths < DAY - step / 2), np.empty(0)
         if cycle_length > 1 and len(starts):
             phases = np.sort(times[starts[-1] : starts[-1] + cycle_length] % DAY)
-        is_open = np.bincount(_find_weekdays(times), minlength=7) > 0
+        is_open = np.bincount(_find_hours(times), minlength=HOURS_PER_WEEK) > 0
         return cls(step, float(spans[spans <= compute_max_span(step)].mean()), is_open, phases)
 
     def find_closed_times(self, times: Array) -> Array:
-        """Mask the `times` on a day of the week, or at a time of day, that the sample lacks."""
-        is_closed = ~self.is_open[_find_weekdays(times)]
+        """Mask the `times` in an hour of the week, or at a time of day, that the sample lacks."""
+        is_closed = ~self.is_open[_find_hours(times)]
         if len(self.phases):
             is_closed |= (
                 times - self.phases[self._find_bars(times)] + self.step / 2
@@ -82,5 +83,5 @@ class Calendar(Storable):
         return np.sum(lags, axis=1, where=np.abs(np.abs(lags) - CLOCK_CHANGE) < self.step / 2)
 
 
-def _find_weekdays(times: Array) -> Array:
-    return (times // DAY % 7).astype(int)
+def _find_hours(times: Array) -> Array:
+    return (times // (DAY / 24) % HOURS_PER_WEEK).astype(int)
