@@ -1,5 +1,6 @@
 """Faults of real exports give the right values, or an error that names the row and the cause."""
 
+import bz2
 import gzip
 import zipfile
 from datetime import datetime, timedelta
@@ -227,6 +228,19 @@ def test_a_large_compressed_file_is_measured_before_it_is_held(tmp_path, monkeyp
     assert_expected_returns(read_prices(file))
     monkeypatch.setattr("driftvol.io.decoding.MAX_BYTES", 10_000)
     with pytest.raises(InputError, match="limit of 10,000 bytes"):
+        read_prices(file)
+
+
+@pytest.mark.parametrize("compress", [gzip.compress, bz2.compress])
+def test_a_compressed_file_is_rejected_by_its_rate_of_expansion(tmp_path, monkeypatch, compress):
+    text = pd.Series(np.random.default_rng(0).random(200_000)).to_csv().encode()
+    file = write_file(
+        tmp_path, compress(text, 1), f"data.csv.{'gz' if compress is gzip.compress else 'bz2'}"
+    )
+    limits = {"BLOCK_BYTES": 10**5, "MIN_PROJECTED_BYTES": 10**6, "MAX_BYTES": len(text) * 4 // 5}
+    for name, value in limits.items():
+        monkeypatch.setattr(f"driftvol.io.decoding.{name}", value)
+    with pytest.raises(InputError, match="its first 1,100,000 bytes expand, exceeds the limit"):
         read_prices(file)
 
 

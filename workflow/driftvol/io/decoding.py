@@ -5,12 +5,13 @@ import re
 import zipfile
 from collections import deque
 from collections.abc import Iterator
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.io.common import get_handle
+from pandas.io.common import get_handle, infer_compression
 lazy from bs4 import UnicodeDammit
 
 from driftvol.errors import InputError, format_option
@@ -22,6 +23,7 @@ from driftvol.numerics.arrays import require_within_limit
 MAX_BYTES, MAX_WORKBOOK_BYTES, MAX_LINE_BYTES = 4_000_000_000, 200_000_000, 10_000_000
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
 MAX_UNCHECKED_BYTES = 1 << 29  # of decompressed text that is held before its full size is known
+MIN_PROJECTED_BYTES = 1 << 27  # of text, from which a file's rate of expansion is taken as known
 BLOCK_BYTES = 1 << 22  # the limits are checked after each block
 MAX_NON_DATA_LINES = 300  # the allowance for titles and footers in the limit on rows
 
@@ -87,24 +89,36 @@ def _decompress(path: Path) -> bytearray:
 def _read_blocks(path: Path) -> Iterator[bytes]:
     """Yield the decompressed contents of `path`. Raise InputError once they exceed a limit."""
     size = line_count = line_start = 0
-    source = _open_zip_member(path) if path.suffix.lower() == ".zip" else path
-    with get_handle(source, "rb", compression="infer", is_text=False) as handles:
+    with ExitStack() as stack:
+        stream, is_zip = stack.enter_context(path.open("rb")), path.suffix.lower() == ".zip"
+        source = (
+            _open_zip_member(stack.enter_context(zipfile.ZipFile(stream)), path)
+            if is_zip
+            else stream
+        )
+        compression = None if is_zip else infer_compression(path, "infer")
+        handles = stack.enter_context(
+            get_handle(source, "rb", compression=compression, is_text=False)
+        )
         while block := handles.handle.read(BLOCK_BYTES):
             if line_end := max(block.rfind(b"\n"), block.rfind(b"\r")) + 1:
                 line_start = size + line_end
             size, line_count = size + len(block), line_count + count_bytes(block, b"\n")
             _require_size(path, size, MAX_BYTES)
+            if size > MIN_PROJECTED_BYTES:
+                subject = f"{path}, at the rate at which its first {size:,} bytes expand,"
+                _require_size(subject, size * path.stat().st_size // stream.tell(), MAX_BYTES)
             _require_size(f"line {line_count + 1} of {path}", size - line_start, MAX_LINE_BYTES)
             require_within_limit(line_count - MAX_NON_DATA_LINES)
             yield block
 
 
-def _open_zip_member(path: Path) -> Any:
-    with zipfile.ZipFile(path) as archive:  # without directories, and the hidden files of macOS
-        names = [name for name in archive.namelist() if not re.search(r"(^|/)(\.[^/]*)?$", name)]
-        if len(names) != 1:
-            raise InputError(f"{path} must hold one file, not {len(names)}: extract the table")
-        return archive.open(names[0])
+def _open_zip_member(archive: zipfile.ZipFile, path: Path) -> Any:
+    """Open the one file in `archive`, apart from directories and the hidden files of macOS."""
+    names = [name for name in archive.namelist() if not re.search(r"(^|/)(\.[^/]*)?$", name)]
+    if len(names) != 1:
+        raise InputError(f"{path} must hold one file, not {len(names)}: extract the table")
+    return archive.open(names[0])
 
 
 def _decode(data: bytes, encoding: str | None) -> str:
