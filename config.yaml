@@ -274,6 +274,30 @@ compare:
     t0: 0
     substeps: 20
     sweep: {noise: [0, 0.08]}
+  # Components that the default finds by itself. The first model has none.
+  - &components
+    name: components
+    kind: drift
+    models: [stationary, mobile, pulses, jumping-well, forced, forced-well]
+    sizes: [200]
+    methods: [gp]
+    replications: 20
+    metrics: [coverage, diffusion, components, model-check]
+    steps: 40
+    horizon: 4
+    t0: 0
+    substeps: 10
+    sweep: {noise: [0, 0.1]}
+  - {<<: *components, name: offsets, models: [stationary, saturating], horizon: 8, centre_spread: 1}
+  - {<<: *components, name: six-visits, models: [stationary], steps: 5, horizon: 5, substeps: 100, centre_spread: 1}
+  - {<<: *components, name: season, models: [seasonal], methods: [{name: gp, season: 2}]}
+  - <<: *components       # the check's power without components; an outer list is a grid
+    name: check-components
+    models: [mobile, pulses, forced, seasonal]
+    methods: [{name: gp, components: [[]]}]
+    metrics: [model-check]
+    replications: 10
+    sweep: {}
   - &check
     name: check-correct
     kind: drift
@@ -290,13 +314,13 @@ compare:
     <<: *check
     name: check-centres
     models: [ou]
+    methods: [{name: gp, components: [[]]}]
     replications: 16
     metrics: [model-check]
     centre_spread: 1
   - {<<: *fault, name: check-trend, centre_spread: 0, trend: 2}
-  - <<: *fault            # the exposure is left out on purpose
+  - <<: *fault
     name: check-blur
-    methods: [{name: gp, exposure: 0}]
     centre_spread: 0
     steps: 800
     substeps: 2

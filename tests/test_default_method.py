@@ -11,6 +11,7 @@ METHOD_BY_OPTION = {
             ["scheme", "noise", "noise_deviation", "exposure", "period", "order", "components"],
             "gp",
         ),
+        **dict.fromkeys(["covariates", "season", "formula"], "gp"),
         **dict.fromkeys(["bandwidth", "density_bandwidth", "density_floor", "kernel"], "nw-loocv"),
         **dict.fromkeys(["overfit", "weight"], "nw-pco"),
     },

@@ -102,8 +102,17 @@ def test_the_released_fits_cover_every_tag_and_name_no_module(tmp_path):
         "recorded-dynamics factor-dynamics observations model factors link jump-law breaks "
     )
     later_tags += "regimes measurement source seen-rows calendar"
-    missing = [tag for tag in CLASSES if f'"{tag}"' not in manifests]
-    assert sorted(missing) == sorted(f"volatility/{tag}" for tag in later_tags.split())
+    # Nor had it the drift's components.
+    drift_tags = (
+        "reading model units noise exposure rounding boundary velocity inertia outliers offset "
+    )
+    drift_tags += (
+        "mobility forcing jumps fitted-effects effects numeric-covariate label-covariate season"
+    )
+    expected = [f"volatility/{tag}" for tag in later_tags.split()] + [
+        f"drift/{tag}" for tag in drift_tags.split()
+    ]
+    assert sorted(tag for tag in CLASSES if f'"{tag}"' not in manifests) == sorted(expected)
 
 
 def test_a_saved_fit_needs_no_solver():

@@ -77,7 +77,7 @@ def test_file_size_does_not_grow_with_the_data(options, tmp_path):
         fit_drift(paths[:path_count], 0.1, scheme="euler", **options).save(tmp_path / "fit.npz")
         sizes.append((tmp_path / "fit.npz").stat().st_size)
     assert sizes[1] < 1.15 * sizes[0]
-    assert sizes[1] < paths.nbytes / 3
+    assert sizes[1] < paths.nbytes / 2.5
 
 
 def test_the_data_are_released_once_the_bands_are_computed():

@@ -18,7 +18,7 @@ FAULTS = {
 
 @pytest.mark.parametrize("cause", FAULTS)
 def test_a_failure_names_its_cause(cause):
-    fit = fit_drift(FAULTS[cause](), 0.1, exposure=0 if cause == "motion blur" else None)
+    fit = fit_drift(FAULTS[cause](), 0.1, components=[])
     assert fit.model_check["cause"] == cause
     assert not fit.model_check["passed"]
     assert not fit.markov_check["markov"]

@@ -136,7 +136,7 @@ def test_three_dimensions():
 def test_model_check_flags_unequal_centres():
     centres = np.random.default_rng(1).normal(0, 0.5, (100, 1, 2))
     states = simulate_field(replace(ROTATING_TRAP, drift=np.negative)) + centres
-    assert fit_drift(states, 0.1).model_check["cause"] == "unequal paths"
+    assert fit_drift(states, 0.1, components=[]).model_check["cause"] == "unequal paths"
 
 
 def test_deterministic_paths():

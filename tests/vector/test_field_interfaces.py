@@ -133,7 +133,7 @@ def test_study_runs_built_in_and_plugin_entries(plugin, tmp_path):
         (STATES * [1, 0], {}, "in coordinate 2: the paths are constant"),
         (STATES @ np.ones((2, 2)), {}, "linear function of the others"),
         (STATES[:1, :10], {}, "too few points"),
-        (STATES, {"order": 2}, "order=2 takes one coordinate"),
+        (STATES[:, :2], {"order": 2}, "order=2 needs tracks of three"),
         (STATES, {"order": 3}, "order must be 1 or 2"),
         (STATES, {"period": [1, 2, 3]}, "period has 3 value"),
         (STATES, {"period": 360}, "give one for each"),

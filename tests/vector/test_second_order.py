@@ -44,7 +44,9 @@ def test_scalar_model_check_points_to_order_two():
 
 def test_cell_tracks_have_negative_friction_in_the_constriction(real_data):
     columns = {"path": "cell", "time": "frame", "value": "x_um"}
-    fit = fit_drift(real_data / "cell_hopping_long.csv", order=2, **columns)
+    fit = fit_drift(
+        real_data / "cell_hopping_long.csv", order=2, components=["noise", "outliers"], **columns
+    )
     assert fit.converged
     assert fit([-10, 10]) > 0 > fit([10, -10])
     assert 1 < fit.diffusion([33, 0]) < 5

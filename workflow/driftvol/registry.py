@@ -138,6 +138,18 @@ MODELS: dict[Kind, dict[str, Entry]] = {
         "allee": Entry("models.tracks:ALLEE"),
         "washboard": Entry("models.tracks:WASHBOARD"),
         **{
+            name: Entry(f"models.hidden:{name.upper().replace('-', '_')}")
+            for name in (
+                "stationary",
+                "mobile",
+                "pulses",
+                "jumping-well",
+                "forced",
+                "forced-well",
+                "seasonal",
+            )
+        },
+        **{
             name: Entry(f"models.fields:{name.upper().replace('-', '_')}", problem=FIELD_PROBLEM)
             for name in _FIELD_MODELS
         },

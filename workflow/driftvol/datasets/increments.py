@@ -32,6 +32,8 @@ class Increments:
         Whether a step starts at the observation where the previous one ended.
     constant_step : float or None
         The value of every `dt`, if the time step was given as one number.
+    rows : ndarray of int of shape (n,), or None
+        The index of each start among the observations.
     """
 
     start: Array
@@ -40,6 +42,7 @@ class Increments:
     path: Array
     follows: Array
     constant_step: float | None
+    rows: Array | None = None
 
     @classmethod
     def from_points(cls, values: Array, path: Array, steps: float | Array) -> Self:
@@ -68,7 +71,9 @@ class Increments:
         dt = np.broadcast_to(steps, is_usable.shape)
         if is_usable.all():
             values = values.copy()  # bands are computed later, and the caller may reuse the array
-        data = cls(values[:-1], values[1:], dt, path[1:], follows, constant_step).select(is_usable)
+        rows = np.arange(len(dt), dtype=np.int32)
+        data = cls(values[:-1], values[1:], dt, path[1:], follows, constant_step, rows)
+        data = data.select(is_usable)
         if len(data) < MIN_INCREMENTS:
             raise InputError(
                 f"too few points: {len(data)} usable increments, and {MIN_INCREMENTS} are needed"
@@ -96,7 +101,8 @@ class Increments:
         start, step = self.start[mask], self.constant_step
         dt = self.dt[mask] if step is None else np.broadcast_to(step, start.shape)
         follows = (self.follows & np.roll(mask, 1))[mask]
-        return type(self)(start, self.end[mask], dt, self.path[mask], follows, step)
+        rows = None if self.rows is None else self.rows[mask]
+        return type(self)(start, self.end[mask], dt, self.path[mask], follows, step, rows)
 
     def compute_circular_mean(self, period: float) -> float:
         """Compute the mean direction of `start`, as an angle of `period` near zero."""

@@ -1,6 +1,7 @@
 """Observed paths of a diffusion."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self
 
@@ -9,6 +10,8 @@ import numpy as np
 from driftvol.datasets.increments import Increments
 from driftvol.errors import InputError
 from driftvol.numerics.arrays import Array, find_missing_rows
+
+TIME = "time"  # the name of the covariate that needs no column
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,11 +26,23 @@ class Trajectories:
         Each row's path index, not decreasing.
     steps : float or ndarray, shape (n - 1,)
         The time from each row to the next: one number if constant, else NaN between paths.
+    start_times : ndarray or None
+        The time of each path's first row, by path index. None means zero.
+    path_labels : sequence of str
+        By path index. Empty if the paths have no names.
+    covariates : dict of str to ndarray of shape (n,)
+        Numbers, or labels.
+    time_kind : {"f", "M", "m"}
+        Whether the times were numbers, durations, or timestamps. Those count from 1970.
     """
 
     states: Array
     path: Array
     steps: float | Array
+    start_times: Array | None = None
+    path_labels: Sequence[str] = ()
+    covariates: dict[str, Array] = field(default_factory=dict)
+    time_kind: str = "f"
 
     @classmethod
     def from_array(cls, paths: Array, dt: float) -> Self:
@@ -46,6 +61,16 @@ class Trajectories:
         if self.dimension != 1:
             raise InputError(f"states must have one coordinate, not {self.dimension}")
         return Increments.from_points(self.states[:, 0], self.path, self.steps)
+
+    def compute_times(self) -> Array:
+        """Compute the time (n,) of each row."""
+        indices, firsts = np.arange(len(self.path)), np.searchsorted(self.path, self.path)
+        if np.ndim(self.steps):
+            elapsed = np.append(0, np.nancumsum(self.steps))
+            times = elapsed - elapsed[firsts]
+        else:
+            times = (indices - firsts) * self.steps
+        return times if self.start_times is None else times + self.start_times[self.path]
 
     def count_steps(self) -> int:
         """Count the pairs of successive rows of a path that have no missing value."""

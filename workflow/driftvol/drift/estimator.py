@@ -1,7 +1,7 @@
 """The default drift estimator: Gaussian-process priors, in one state-space likelihood."""
 
 from argparse import BooleanOptionalAction
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from itertools import compress
 from typing import Any, cast
@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from driftvol.datasets.trajectories import Trajectories
 from driftvol.drift.angles import resolve_angles
 from driftvol.drift.fitting.outputs import ResultBuilder
-from driftvol.drift.fitting.procedure import fit_model
+from driftvol.drift.fitting.procedure import Solution, fit_model
 from driftvol.drift.fitting.specification import (
     COMPONENT_NAMES,
     Specification,
@@ -23,9 +23,11 @@ from driftvol.drift.results.curve import GaussianProcessResult, RegionResult
 from driftvol.drift.schemes import EULER, SCHEMES, define_scheme_option
 from driftvol.drift.screening import screen_increments
 from driftvol.drift.steps import Steps
+from driftvol.drift.terms.covariates import build_design, create_covariates
+from driftvol.drift.terms.formula import Formula, name_coordinates
 from driftvol.errors import InputError, format_option, require_one_of
 from driftvol.estimator import Estimator
-from driftvol.numerics.arrays import as_positive_number
+from driftvol.numerics.arrays import Array, as_positive_number
 from driftvol.options import define_option
 
 
@@ -47,10 +49,16 @@ class GaussianProcessEstimator(Estimator[Trajectories, DriftResult]):
         The period of an angle, such as 360 or 2 pi. For a vector state, one for all the
         coordinates, or a sequence with one for each and 0 for those that are not angles.
     order : {1, 2}
-        With 2, the acceleration of a scalar position is fitted, by position and velocity.
+        With 2, the acceleration is fitted. For a vector position it is linear in the velocity.
     components : list of str, optional
         Exactly these of COMPONENT_NAMES, and those that the other options give. By default the
         data decide.
+    covariates : list of str, optional
+        Those of the dataset on which the drift and diffusion depend, or "time".
+    season : float, optional
+        The period of a cycle on whose phase they depend, in the unit of time.
+    formula : callable or str, optional
+        A parametric drift: a function of the states with default parameters, or an expression.
 
     Notes
     -----
@@ -85,6 +93,15 @@ class GaussianProcessEstimator(Estimator[Trajectories, DriftResult]):
         nargs="*",
         choices=COMPONENT_NAMES,
     )
+    covariates: Collection[str] | None = define_option(
+        None, "columns on which the drift and diffusion depend, or time", nargs="+", metavar="COL"
+    )
+    season: float | None = define_option(
+        None, "period of a cycle on which they depend, in the unit of time", type=float
+    )
+    formula: Callable[..., Any] | str | None = define_option(
+        None, "a parametric drift, such as 'a*x - b*x**3'", metavar="EXPRESSION"
+    )
 
     def __post_init__(self) -> None:
         require_one_of(self.scheme, SCHEMES, "scheme")
@@ -97,6 +114,8 @@ class GaussianProcessEstimator(Estimator[Trajectories, DriftResult]):
             )
         if self.period is not None and np.size(self.period) == 1:
             as_positive_number(cast(float, self.period), "period")  # several need the data
+        if self.season is not None:
+            as_positive_number(self.season, "season")
         self.build_specification()
 
     def build_specification(self) -> Specification:
@@ -132,8 +151,8 @@ class GaussianProcessEstimator(Estimator[Trajectories, DriftResult]):
         dataset, periods, arcs = resolve_angles(dataset, self.period)
         steps = Steps.from_trajectories(dataset, periods)
         screened = steps.drop_outliers()
-        fit = fit_model(screened, periods, self.build_specification())
-        result = ResultBuilder(*fit, len(steps) - len(screened)).build_field()
+        solution = self._fit_steps(dataset, screened, periods)
+        result = ResultBuilder(solution, len(steps) - len(screened)).build_field()
         return replace(result, arcs=arcs, skipped_count=dataset.count_steps() - len(steps))
 
     def fit_scalar(self, dataset: Trajectories) -> GaussianProcessResult:
@@ -143,10 +162,21 @@ class GaussianProcessEstimator(Estimator[Trajectories, DriftResult]):
         screened_count = len(dataset.increments) - sum(map(len, parts))
         for data in parts:
             steps = Steps.from_increments(data, bool(periods[0]))
-            fit = fit_model(steps, periods, self.build_specification())
-            regions.append(ResultBuilder(*fit, 0 if regions else screened_count).build_region())
+            solution = self._fit_steps(dataset, steps, periods)
+            regions.append(ResultBuilder(solution, 0 if regions else screened_count).build_region())
         outlier_count = sum(region.outlier_count for region in regions)
         return GaussianProcessResult(tuple(regions), outlier_count, arcs=arcs)
+
+    def _fit_steps(self, dataset: Trajectories, steps: Steps, periods: Array) -> Solution:
+        """Fit `steps` of `dataset`, with the covariates and the formula."""
+        specification, k = self.build_specification(), steps.dimension
+        if self.formula is not None:
+            formula = Formula.parse(self.formula, name_coordinates(max(self.order, k), k))
+            specification = replace(specification, formula=formula)
+        if covariates := create_covariates(dataset, steps, self.covariates, self.season):
+            specification = replace(specification, covariates=covariates)
+            steps = replace(steps, design=build_design(covariates, dataset, steps.rows, steps.dt))
+        return fit_model(steps, periods, specification)
 
 
 def _parse_size(value: Any, name: str) -> float | None:

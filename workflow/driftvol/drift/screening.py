@@ -15,6 +15,7 @@ _NEIGHBOUR_OFFSETS = np.array([-4, -3, -2, 2, 3, 4])  # one bad position affects
 OUTLIER_RATIO = 8.0  # of a step's size to both the global and the local scale
 # Large steps among the first few of a path are a transient if more paths than this have them.
 TRANSIENT_STEP_COUNT, TRANSIENT_PATH_COUNT, TRANSIENT_PATH_FRACTION = 3, 4, 0.25
+MIN_JUMP_COUNT = 3  # fewer wild steps say too little about a law of jumps
 MIN_CONSTANT_LENGTH, CONSTANT_PATH_P_VALUE = 5, 1e-6
 REGION_GAP_RATIO = 3  # of a gap between regions to the width of the main region
 TRIM_RATIO = 5  # of the distance of an extreme state to the interdecile range
@@ -51,6 +52,20 @@ def detect_outliers(data: Increments) -> Array:
         is_outlier[indices] = False
         indices = indices + 1
     return is_outlier
+
+
+def detect_jumps(is_outlier: Array, follows: Array) -> Array:
+    """Mark (n,) the outliers that persist: no adjacent step of their track is one too.
+
+    At either end of a track that cannot be seen, and an outlier is taken for the commoner kind.
+    """
+    continues = np.roll(follows, -1)
+    is_first = is_outlier & continues & np.roll(is_outlier, -1)
+    is_single = is_outlier & ~is_first & ~np.roll(is_first, 1)
+    count = np.count_nonzero(is_inner := is_single & follows & continues)
+    return (is_single if count > np.count_nonzero(is_first) else is_inner) & (
+        count >= MIN_JUMP_COUNT
+    )
 
 
 def detect_constant_paths(data: Increments) -> Array:
@@ -105,14 +120,19 @@ def split_regions(data: Increments) -> list[Increments]:
 def screen_increments(dataset: Trajectories, period: float | None = None) -> list[Increments]:
     """Drop outliers and constant paths, unless nothing else varies, and split into regions.
 
-    With a `period`, the states are wrapped and form one region.
+    Jumps within a region stay. With a `period`, the states are wrapped and form one region.
     """
     regions = _regions.setdefault(dataset, {})
     if period not in regions:
         data = dataset.increments.wrap_angles(period) if period else dataset.increments
-        screened = data.select(~(detect_outliers(data) | detect_constant_paths(data)))
+        is_outlier = detect_outliers(data)
+        is_kept = ~(is_outlier | detect_constant_paths(data))
+        screened = data.select(is_kept)
         screened = screened if _is_fittable(screened) else data
-        regions[period] = [screened] if period else split_regions(screened)
+        parts = [screened] if period else split_regions(screened)
+        if is_outlier.any() and (is_jump := detect_jumps(is_outlier, data.follows)).any():
+            parts = [_select_within(data, is_kept | is_jump, part) for part in parts]
+        regions[period] = parts
     return regions[period]
 
 
@@ -124,6 +144,13 @@ def trim_extreme_states(data: Increments) -> Increments:
     if low == high or (low <= minimum and maximum <= high):
         return main
     return main.select((main.start >= low) & (main.start <= high))
+
+
+def _select_within(data: Increments, mask: Array, region: Increments) -> Increments:
+    """Select the steps in `mask` that start and end within the range of `region`."""
+    ends = np.append(region.start, region.end)
+    lower, upper = np.minimum(data.start, data.end), np.maximum(data.start, data.end)
+    return data.select(mask & (lower >= ends.min()) & (upper <= ends.max()))
 
 
 def _compute_step_sizes(data: Increments) -> Array:

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from driftvol.datasets.increments import MIN_INCREMENTS, Increments
 from driftvol.datasets.trajectories import Trajectories
-from driftvol.drift.screening import detect_constant_paths, detect_outliers
+from driftvol.drift.screening import detect_constant_paths, detect_jumps, detect_outliers
 from driftvol.errors import InputError
 from driftvol.numerics.arrays import Array, find_missing_rows
 
@@ -26,6 +26,10 @@ class Steps:
         Angles are continuous along each track.
     dt, path, follows : ndarray, shape (m,)
         As in `Increments`.
+    rows : ndarray of int, shape (m,)
+        As in `Increments`; None for steps that are derived from several.
+    design : ndarray of shape (m, r), or None
+        The functions of the covariates, during each step.
     """
 
     start: Array
@@ -33,6 +37,8 @@ class Steps:
     dt: Array
     path: Array
     follows: Array
+    rows: Any = None
+    design: Array | None = None
 
     @classmethod
     def from_increments(cls, data: Increments, is_angle: bool = False) -> Self:
@@ -41,7 +47,7 @@ class Steps:
         if is_angle:
             turns = np.cumsum(data.follows * (np.roll(end, 1) - start))
             start, end = start + turns, end + turns
-        steps = cls(start[:, None], end[:, None], data.dt, data.path, data.follows)
+        steps = cls(start[:, None], end[:, None], data.dt, data.path, data.follows, data.rows)
         if not is_angle:
             vars(steps)["coordinates"] = [data]  # with the statistics that it has cached
         return steps
@@ -73,7 +79,8 @@ class Steps:
                 raise InputError(f"in coordinate {index + 1}: {error}") from None
         start = np.column_stack([column.start for column in columns])
         end = np.column_stack([column.end for column in columns])
-        steps = cls(start, end, np.array(columns[0].dt), columns[0].path, columns[0].follows)
+        first = columns[0]
+        steps = cls(start, end, np.array(first.dt), first.path, first.follows, first.rows)
         steps.require_independent_coordinates()
         return steps
 
@@ -112,20 +119,24 @@ class Steps:
         if mask.all():
             return self
         follows = (self.follows & np.roll(mask, 1))[mask]
-        return type(self)(self.start[mask], self.end[mask], self.dt[mask], self.path[mask], follows)
+        return self._take(mask, self.end[mask], self.dt[mask], follows)
 
     def merge(self, stride: int) -> Self:
         """Join each `stride` consecutive steps into one. The remainder of a track is left out."""
         last = np.flatnonzero(self.track_indices % stride == stride - 1)
         first = last - (stride - 1)
         dt = self.dt[first[:, None] + np.arange(stride)].sum(axis=1)
-        return type(self)(
-            self.start[first], self.end[last], dt, self.path[first], self.follows[first]
-        )
+        return self._take(first, self.end[last], dt, self.follows[first])
 
-    def drop_outliers(self) -> Self:
+    def _take(self, indices: Array, end: Array, dt: Array, follows: Array) -> Self:
+        rows, design = (None if x is None else x[indices] for x in (self.rows, self.design))
+        return type(self)(self.start[indices], end, dt, self.path[indices], follows, rows, design)
+
+    def drop_outliers(self, keeps_jumps: bool = True) -> Self:
         """Drop the steps that are outliers in any coordinate, and paths that are constant."""
-        excluded = np.any(list(map(detect_outliers, self.coordinates)), axis=0)
+        excluded: Any = np.any(list(map(detect_outliers, self.coordinates)), axis=0)
+        if keeps_jumps:
+            excluded &= ~detect_jumps(excluded, self.follows)
         excluded |= np.all(list(map(detect_constant_paths, self.coordinates)), axis=0)
         return self.select(~excluded) if np.count_nonzero(~excluded) >= MIN_INCREMENTS else self
 

@@ -1,6 +1,6 @@
 """From a table of tracks to Trajectories."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,11 +12,12 @@ from driftvol.datasets.trajectories import Trajectories
 from driftvol.errors import InputError, format_option
 from driftvol.io import time_units
 from driftvol.io.cells import MISSING_CODES, is_time_name
+from driftvol.io.covariates import find_covariate_columns, read_covariates
 from driftvol.io.options import TrackOptions, as_list
 from driftvol.io.row_order import check_sorted_rows
 from driftvol.io.table import Table, open_table
 from driftvol.io.time_columns import list_time_columns, read_times
-from driftvol.io.time_units import Times, compute_median_step, scale_steps
+from driftvol.io.time_units import Times, compute_median_step, convert_to_seconds, scale_steps
 from driftvol.io.wide import read_float_index, read_wide_table
 from driftvol.numerics.arrays import Array, find_missing_rows
 from driftvol.progress import show_progress
@@ -30,7 +31,7 @@ MAX_TIME_COLUMNS = 2  # frames and times, or dates and times; more are a header 
 
 @show_progress("Reading the table")
 def read_tracks(
-    data: Any, dt: Any, options: TrackOptions, log: PreprocessingLog
+    data: Any, dt: Any, options: TrackOptions, log: PreprocessingLog, covariates: Sequence[str] = ()
 ) -> tuple[Trajectories, str, str]:
     """Read a long or wide table.
 
@@ -41,6 +42,8 @@ def read_tracks(
         The time between rows, or between whole frame numbers.
     options : TrackOptions
     log : PreprocessingLog
+    covariates : list of str
+        Further columns of a long table to read, as numbers or labels.
 
     Returns
     -------
@@ -48,15 +51,18 @@ def read_tracks(
     value_name : str
     time_unit : str
     """
-    table = open_table(data, options, _list_requested_names(options), log)
+    table = open_table(data, options, [*_list_requested_names(options), *covariates], log)
     value_columns = [table.find_column(name) for name in _list_value_names(options)]
     path_columns = [] if options.path in (None, "") else [table.find_column(options.path)]
     if len(set(assigned := value_columns + path_columns)) < len(assigned):
         raise InputError(f"value {options.value!r} and path {options.path!r} repeat a column")
     candidates = _list_time_candidates(table, assigned, options)
+    covariate_columns = find_covariate_columns(table, covariates)
+    assigned += [index for index in covariate_columns.values() if index not in candidates]
     # Unless the roles are all named, any other column may hold positions or labels.
     table.load_columns(assigned + candidates if value_columns and path_columns else table.columns)
     times, time_columns = read_times(table, candidates, calendar=False, has_dt=dt is not None)
+    values = read_covariates(table, covariate_columns, time_columns)
     unused = [index for index in table.columns if index not in assigned + candidates]
     if not (value_columns or options.paths_in) and len(unused) <= 2:
         nonempty = [index for index in unused if table.headers[index] or table.get_type(index)]
@@ -66,13 +72,15 @@ def read_tracks(
         if times is None and dt is None and options.time is None and not path_columns:
             times, time_columns = read_float_index(table)
         table.release_cells(set(time_columns) - set(value_columns))
-        path, labels = _encode_paths(table, path_columns, value_columns, candidates + time_columns)
+        path, labels = _encode_paths(
+            table, path_columns, value_columns, candidates + time_columns + assigned
+        )
         table.release_cells(path_columns)
         states = np.column_stack([table.read_numbers(index) for index in value_columns])
         is_named = table.has_header or len(table.columns) > 1
         value_name = ", ".join(map(table.get_name, value_columns)) if is_named else "x"
     else:
-        if path_columns and table[path_columns[0]].dropna().duplicated().any():
+        if values or (path_columns and table[path_columns[0]].dropna().duplicated().any()):
             raise InputError(f"name the column of positions with {format_option('value')}")
         paths, times, value_columns = read_wide_table(table, unused, times, options, log)
         states, labels, value_name = paths.reshape(-1, 1), [], "x"
@@ -85,15 +93,25 @@ def read_tracks(
 
     roles = {"value": value_columns, "path": path_columns, "time": time_columns}
     names = {role: list(map(table.get_name, indices)) for role, indices in roles.items()}
-    states, path, steps = _sort_observations(states, path, times, labels, log)
+    states, path, steps, rows = _sort_observations(states, path, times, labels, log)
+    first_rows = rows[np.searchsorted(path, np.arange(path[-1] + 1))] if len(path) else rows
     unit = f"unit of {[*names['time'], 'time'][0]}" if times else "step"
     if dt is not None and times and times.kind == "f":
         dt = _check_frame_length(dt, times.values, compute_median_step(steps), names["time"])
-    steps, unit = scale_steps(steps, bool(times and times.kind != "f"), dt, options.time_unit, unit)
+    in_seconds = bool(times and times.kind != "f")
+    steps, unit = scale_steps(steps, in_seconds, dt, options.time_unit, unit)
+    start_times: Any = times and convert_to_seconds(times.values[first_rows])
+    start_times = times and scale_steps(start_times, in_seconds, dt, unit, unit)[0]
     time_range = time_units.format_time_range(times.values) if times else (None, None)
     rows_used = np.count_nonzero(~np.isnan(states[:, 0]))
     log.describe_reading(names, rows_used, time_range, compute_median_step(steps), unit)
-    return Trajectories(states, path, steps), value_name, unit
+    values = {name: column[rows] for name, column in values.items()}
+    time_kind = times.kind if times else "f"
+    return (
+        Trajectories(states, path, steps, start_times, labels, values, time_kind),
+        value_name,
+        unit,
+    )
 
 
 def split_groups(
@@ -195,8 +213,9 @@ def _reject_misspelt_labels(codes: Array, labels: list[str]) -> None:
 
 def _sort_observations(
     states: Array, path: Array, row_times: Times | None, labels: list[str], log: PreprocessingLog
-) -> tuple[Array, Array, float | Array]:
-    """Return `states` and `path` in order of path and time, and the steps between them."""
+) -> tuple[Array, Array, float | Array, Array]:
+    """Return `states` and `path` in order of path and time, their steps, and the rows' indices."""
+    indices = np.arange(len(path), dtype=np.int32)
     if states.shape[1] > 1:
         states[find_missing_rows(states)] = np.nan
     if row_times is None:
@@ -207,8 +226,8 @@ def _sort_observations(
                 f"pass {format_option('time')} or {format_option('group')}"
             )
         by_path = np.argsort(path[rows], kind="stable")
-        return states[rows][by_path], path[rows][by_path], 1.0
-    times = time_units.convert_to_seconds(row_times.values, np.fmin.reduce(row_times.values))
+        return states[rows][by_path], path[rows][by_path], 1.0, indices[rows][by_path]
+    times = convert_to_seconds(row_times.values, np.fmin.reduce(row_times.values))
     rows = log.select_rows((path >= 0) & ~np.isnan(times), "rows without a path or a time")
     states, path, times = states[rows], path[rows], times[rows]
     steps = np.where(path[1:] == path[:-1], np.diff(times), np.nan)
@@ -227,10 +246,10 @@ def _sort_observations(
         states[conflicts] = np.nan
         if conflicts.any():
             log.notes.append(f"{conflicts.sum():,} times with several values count as missing.")
+    indices = indices[rows][starts if order is None else order[starts]]
     if order is not None:
-        indices = np.arange(len(row_times.values), dtype=np.int32)[rows][order[starts]]
         log.notes += check_sorted_rows("the paths", indices, steps > 0, states, path)
-    return states, path, steps
+    return states, path, steps, indices
 
 
 def _reject_mixed_paths(conflicts: Array, path: Array, labels: list[str]) -> None:

@@ -39,6 +39,8 @@ class AveragedPosterior:
         other one at its typical amplitude, times its posterior probability.
     feature_count : int
         The number of features that were added to the fixed prior.
+    log_bayes_factor : float
+        Of the other priors together, against the fixed one alone.
     """
 
     mean: Array
@@ -46,6 +48,7 @@ class AveragedPosterior:
     gain: Array
     prior_factor: Array
     feature_count: int
+    log_bayes_factor: float
 
 
 class _PriorFamily:
@@ -122,7 +125,11 @@ class _PriorMixture:
         deviations -= mean[:, None]
         covariance += (deviations * weights) @ deviations.T
         mean += self._fixed_gain @ self._response
-        return AveragedPosterior(mean, covariance, gain, np.hstack(factors), feature_count)
+        log_factor = np.logaddexp.reduce(self._log_weights, None) - np.log1p(
+            -np.exp(self._log_null)
+        )
+        factor = np.hstack(factors)
+        return AveragedPosterior(mean, covariance, gain, factor, feature_count, log_factor)
 
     def _test_features(self, features: Array) -> Iterator[tuple[Array, Array, Array]]:
         """Test each of f `features` against each prior, at k of its amplitudes.

@@ -1,4 +1,4 @@
-"""Compiled algebra on the leading `size` rows and columns of matrices of at most 3 x 3.
+"""Compiled algebra on the leading `size` rows and columns of small matrices.
 
 A `tangent` has one more axis, which holds the derivatives in `width` inputs.
 """

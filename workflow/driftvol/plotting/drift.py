@@ -8,7 +8,12 @@ from matplotlib.figure import Figure
 
 from driftvol.errors import InputError
 from driftvol.numerics.arrays import Array
-from driftvol.plotting.drift_axes import PlottedFit, set_default_labels, set_state_axis
+from driftvol.plotting.drift_axes import (
+    PlottedFit,
+    set_default_labels,
+    set_figure_size,
+    set_state_axis,
+)
 from driftvol.plotting.drift_check import draw_check, draw_residuals, draw_states
 from driftvol.plotting.style import MUTED, escape_label, find_unused_colour, get_colour
 
@@ -25,7 +30,7 @@ def draw_figure(figure: Figure, fits: list[PlottedFit]) -> None:
         rows[1][0] = "difference"
     if "bandwidth_selection" in fits[0].summary["smoothing"]:
         rows = [[*row, "criterion"] for row in rows]
-    figure.set_size_inches(3 * len(rows[0]) + 3, 5.4)
+    set_figure_size(figure, 3 * len(rows[0]) + 3, 5.4)
     panels = figure.subplot_mosaic(rows, width_ratios=[2, *[1] * (len(rows[0]) - 1)])
     if "difference" in panels:
         draw_differences(panels.pop("difference"), fits, None)

@@ -65,3 +65,8 @@ def set_state_axis(axes: Axes, fit: PlottedFit) -> None:
 def set_default_labels(axes: Axes, **labels: str) -> None:
     """Set those of `title`, `xlabel` and `ylabel` that are still empty."""
     axes.set(**{name: text for name, text in labels.items() if not getattr(axes, f"get_{name}")()})
+
+
+def set_figure_size(figure: Any, width: float, height: float) -> None:
+    """Set the size in inches of `figure`, or of the figure that it is a part of."""
+    figure.get_figure(root=True).set_size_inches(width, height)

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from driftvol.drift.results.field import complete_flow
 from driftvol.numerics.arrays import Array
 from driftvol.numerics.grids import build_grid_points
-from driftvol.plotting.drift_axes import PlottedFit, set_default_labels
+from driftvol.plotting.drift_axes import PlottedFit, set_default_labels, set_figure_size
 from driftvol.plotting.drift_check import draw_check, draw_residuals, draw_states
 from driftvol.plotting.style import MEDIAN, escape_label, find_unused_colour, get_colour
 
@@ -53,7 +53,7 @@ def _draw_all_panels(figure: Figure, fit: PlottedFit) -> None:
     dimension = len(fit.summary["coordinates"])
     planes: Any = list(combinations(range(dimension), 2))
     rows: Any = [["drift0", "diffusion", "states0"], ["drift0", "check", "states1"]]
-    figure.set_size_inches(12, 5.6 if dimension == 2 else 7)
+    set_figure_size(figure, 12, 5.6 if dimension == 2 else 7)
     if dimension == 2:
         panels = figure.subplot_mosaic(rows, width_ratios=[2, 1, 1])
     else:
@@ -74,7 +74,7 @@ def _draw_groups(figure: Figure, fits: list[PlottedFit]) -> None:
     """Draw the field of each of `fits` in its own panel, on common axes."""
     column_count = ceil(sqrt(len(fits)))
     row_count = ceil(len(fits) / column_count)
-    figure.set_size_inches(GROUP_PANEL_SIZE * column_count, GROUP_PANEL_SIZE * row_count)
+    set_figure_size(figure, GROUP_PANEL_SIZE * column_count, GROUP_PANEL_SIZE * row_count)
     ranges = np.array([fit.analysis.support.central_range for fit in fits])
     low, high = ranges[:, 0].min(axis=0), ranges[:, 1].max(axis=0)
     for index, fit in enumerate(fits):

@@ -1,8 +1,9 @@
 """The object that `fit_drift` returns."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from copy import deepcopy
 from dataclasses import dataclass
+from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -12,9 +13,13 @@ lazy import pandas as pd
 lazy from matplotlib.axes import Axes
 lazy from matplotlib.figure import Figure
 
+from driftvol.api.drift.component_summary import format_equation
+from driftvol.api.drift.covariates import CovariateValues
+from driftvol.api.drift.forecasts import ForecastingFit, Reading
 from driftvol.api.drift.summary import format_drift_summary
-from driftvol.api.fit import SUMMARY_FORMAT_VERSION, Fit
+from driftvol.api.fit import SUMMARY_FORMAT_VERSION
 from driftvol.datasets.preprocessing_log import PreprocessingLog
+from driftvol.datasets.trajectories import TIME
 from driftvol.drift.analysis.base import DEFAULT_LEVEL, DriftAnalysis
 from driftvol.drift.angles import wrap_to_arcs
 from driftvol.drift.check.model_check import combine_checks
@@ -22,23 +27,27 @@ from driftvol.drift.result import DriftResult
 from driftvol.errors import InputError
 from driftvol.numerics.arrays import Array, as_numbers, find_missing_rows, require_within_limit
 from driftvol.storage import Deferred, define_transient, resolve
+lazy from driftvol.drift.components.inertia import Inertia
 lazy from driftvol.plotting import drift as curve_plots
+lazy from driftvol.plotting import drift_components as component_plots
 lazy from driftvol.plotting import vector as field_plots
 lazy from driftvol.plotting.drift_axes import PlottedFit
 
 type Arrays = tuple[Array, ...]
+type Covariates = Mapping[str, Any] | None
 
 CURVE_PANELS = ("drift", "diffusion", "states", "residuals", "check", "criterion")
 FIELD_PANELS = ("drift", "diffusion", "residuals", "check")
 
 
 @dataclass(eq=False, repr=False)
-class DriftFit(Fit):
+class DriftFit(ForecastingFit):
     """An estimated drift and diffusion. Call it for the drift at any states.
 
     Scalar states have any shape (...), and so have the values at them. Vector states have shape
     (..., d); the drift then has shape (..., d) and the diffusion (..., d, d). For order 2, a state
-    is a position and a velocity, and the values have shape (...). NaN gives NaN.
+    is a position and a velocity; for a scalar position the values then have shape (...), and a
+    vector position alone means one at rest. NaN gives NaN.
 
     Attributes
     ----------
@@ -49,6 +58,9 @@ class DriftFit(Fit):
     analysis : DriftAnalysis or Deferred
     estimate : DriftResult or None
         The result without its uncertainty, so that evaluating the drift needs no `analysis`.
+    reading : Reading or None
+    refit : callable or None
+        Fits the same data with a formula. It holds a copy of them, and is not saved.
     """
 
     method: str
@@ -59,13 +71,21 @@ class DriftFit(Fit):
     log: PreprocessingLog
     analysis: Deferred[DriftAnalysis] | DriftAnalysis
     estimate: DriftResult | None = define_transient()
+    reading: Reading | None = None
+    refit: Callable[[str], DriftFit] | None = define_transient()
 
-    def __call__(self, x: ArrayLike) -> Array:
-        """Evaluate the drift b at the states `x`."""
-        return self._evaluate(self._result, x)
+    def __call__(self, x: ArrayLike, *, covariates: Covariates = None, time: Any = None) -> Array:
+        """Evaluate the drift b at the states `x`. The other parameters are as in `band`."""
+        return self._adjust(x, covariates, time).shift_drift(self._evaluate(self._result, x))
 
     def band(
-        self, x: ArrayLike, level: float = DEFAULT_LEVEL, simultaneous: bool = False
+        self,
+        x: ArrayLike,
+        level: float = DEFAULT_LEVEL,
+        simultaneous: bool = False,
+        *,
+        covariates: Covariates = None,
+        time: Any = None,
     ) -> Arrays:
         """Compute a confidence band of each component of the drift.
 
@@ -77,24 +97,55 @@ class DriftFit(Fit):
             The confidence level, between 0 and 1.
         simultaneous : bool
             Whether `level` applies to all the states and components together, or to each.
+        covariates : dict, optional
+            A value of each, or one for each state. By default they are at their means.
+        time : array_like, optional
+            For a season or a trend. By default, the mean over the cycle and the mean time.
 
         Returns
         -------
         lower, upper : ndarray, of the shape of the drift
         """
-        return self._evaluate_several(self._analysis.compute_band, x, level, simultaneous)
+        limits = self._evaluate_several(self._analysis.compute_band, x, level, simultaneous)
+        return self._adjust(x, covariates, time).shift_band(
+            limits, partial(self._evaluate, self._result, x), level, simultaneous
+        )
 
-    def diffusion(self, x: ArrayLike) -> Array:
-        """Evaluate s, the symmetric coefficient of dW, at the states `x`."""
-        return self._evaluate(self._analysis.compute_diffusion, x)
+    def diffusion(self, x: ArrayLike, *, covariates: Covariates = None, time: Any = None) -> Array:
+        """Evaluate s, the symmetric coefficient of dW. Parameters are as in `band`."""
+        return self._adjust(x, covariates, time).scale_roots(
+            self._evaluate(self._analysis.compute_diffusion, x)
+        )
 
-    def compute_diffusion_matrix(self, x: ArrayLike) -> Array:
-        """Compute D = s s' / 2 at the states `x`."""
-        return self._evaluate(self._analysis.compute_diffusion_matrix, x)
+    def compute_diffusion_matrix(
+        self, x: ArrayLike, *, covariates: Covariates = None, time: Any = None
+    ) -> Array:
+        """Compute D = s s' / 2. Parameters are as in `band`."""
+        matrices = self._evaluate(self._analysis.compute_diffusion_matrix, x)
+        return self._adjust(x, covariates, time).scale_matrices(matrices)
 
-    def diffusion_band(self, x: ArrayLike, level: float = DEFAULT_LEVEL) -> Arrays:
+    def diffusion_band(
+        self,
+        x: ArrayLike,
+        level: float = DEFAULT_LEVEL,
+        *,
+        covariates: Covariates = None,
+        time: Any = None,
+    ) -> Arrays:
         """Compute a pointwise confidence band of s. Parameters are as in `band`."""
-        return self._evaluate_several(self._analysis.compute_diffusion_band, x, level)
+        limits = self._evaluate_several(self._analysis.compute_diffusion_band, x, level)
+        return self._adjust(x, covariates, time).scale_band(
+            limits, partial(self._evaluate, self._analysis.compute_diffusion, x), level
+        )
+
+    def select_formula(self) -> DriftFit:
+        """Select the best sparse polynomial drift, and fit it. See `parameters` and `equation`."""
+        if self.refit is None or "formula" in self.components:
+            raise InputError(
+                "select_formula needs the data: call it on a fit of the method gp without a "
+                "formula, and not on a loaded one"
+            )
+        return self.refit(self._reference.select_formula())
 
     def noise_deviation(self, x: ArrayLike) -> Array:
         """Evaluate the standard deviation of the measurement noise at the states `x`."""
@@ -209,7 +260,7 @@ class DriftFit(Fit):
         if times.ndim != 1 or not len(times) or not (np.diff(times, prepend=0) >= 0).all():
             raise InputError("times must be an increasing sequence that starts at or after 0")
         require_within_limit(count * len(times))
-        shape = count, *self._state_shape
+        shape = count, *(size * (1 + self._has_inertia) for size in self._state_shape)
         if starts.shape not in (shape, shape[1:]) or np.isnan(starts).any():
             raise InputError(f"start must have the shape {shape[1:]} or {shape}, without NaN")
         rng = np.random.default_rng(seed)
@@ -218,7 +269,9 @@ class DriftFit(Fit):
 
     @property
     def panels(self) -> tuple[str, ...]:
-        return FIELD_PANELS if self._state_shape else CURVE_PANELS
+        return *(
+            FIELD_PANELS if self._state_shape else CURVE_PANELS
+        ), *self._analysis.component_panels
 
     @property
     def converged(self) -> bool:
@@ -247,7 +300,36 @@ class DriftFit(Fit):
     @property
     def components(self) -> dict[str, dict[str, Any]]:
         """The default estimator's components by name, with their estimates and 95% intervals."""
-        return deepcopy(self._analysis.reference.components or {})
+        return deepcopy(self._reference.components or {})
+
+    @property
+    def parameters(self) -> pd.DataFrame:
+        """Those of the formula by name, with `estimate` and the 95% limits `lower` and `upper`."""
+        rows = self.components.get("formula", {}).get("parameters", {})
+        return pd.DataFrame.from_dict(rows, "index", float, ["estimate", "lower", "upper"])
+
+    @property
+    def equation(self) -> str | None:
+        """A formula that was given or selected as text, with its estimates written in."""
+        return format_equation(self.components.get("formula", {}))
+
+    @property
+    def individuals(self) -> pd.DataFrame:
+        """Each path's `offset` and its `diffusion_factor` on s, as far as they were found."""
+        return pd.DataFrame(self._analysis.findings.get("individuals", {"path": []}))
+
+    @property
+    def jumps(self) -> pd.DataFrame:
+        """The `path`, `time`, `size` and `probability` of each likely jump."""
+        if self.reading is None or "jumps" not in self._analysis.findings:
+            return pd.DataFrame({name: [] for name in ("path", "time", "size", "probability")})
+        return self._convert_table(self._analysis.findings["jumps"], self.reading.time_kind)
+
+    @property
+    def effects(self) -> pd.DataFrame:
+        """Each covariate's effects over its values, with 95% limits."""
+        tables = self._effects.tabulate(DEFAULT_LEVEL) if self._effects else [{}]
+        return pd.concat(map(pd.DataFrame, tables), ignore_index=True)
 
     @property
     def log_likelihood(self) -> float:
@@ -291,6 +373,12 @@ class DriftFit(Fit):
         table |= self._evaluate_named(lambda finite: analysis.tabulate(finite, level), states)
         return pd.DataFrame(table | {"sparse": self.is_sparse(states)})
 
+    def to_tables(self) -> dict[str, pd.DataFrame]:
+        tables = {
+            f"{name}.csv": getattr(self, name) for name in ("individuals", "jumps", "effects")
+        }
+        return super().to_tables() | {name: table for name, table in tables.items() if len(table)}
+
     def to_dict(self) -> dict[str, Any]:
         analysis, log = self._analysis, self.log.to_dict()
         if analysis.is_reference and analysis.reference.outlier_count:
@@ -307,6 +395,7 @@ class DriftFit(Fit):
             "smoothing": analysis.result.describe_smoothing(),
             **analysis.describe(self.coordinate_names),
             "components": self.components,
+            "effects": self._effects.describe() if self._effects else {},
             "model_check": self.model_check,
         } | log
 
@@ -316,6 +405,45 @@ class DriftFit(Fit):
     @property
     def _analysis(self) -> DriftAnalysis:
         return resolve(self.analysis)
+
+    @property
+    def _reference(self) -> Any:
+        return self.estimate if hasattr(self.estimate, "model") else self._analysis.reference
+
+    @property
+    def _effects(self) -> Any:
+        """The fitted effects of covariates, or None."""
+        return self._reference.model and self._reference.model.effects
+
+    def _adjust(self, x: ArrayLike, covariates: Covariates, time: Any) -> CovariateValues:
+        """Compute what these values of the covariates change at the states `x`."""
+        values, result = (
+            dict(covariates or {}) | ({} if time is None else {TIME: time}),
+            CovariateValues(),
+        )
+        if values and not self._effects:
+            raise InputError("covariates and time need a fit with the option covariates or season")
+        if values:
+            states, shape = self._parse_states(x)
+            states = self._wrap_angles(states).reshape(len(states), -1)
+            result = CovariateValues.compute(
+                self._reference.model, states, shape, values, self.time_unit
+            )
+        if (velocities := self._split_velocities(x)[1]) is None:
+            return result
+        return result.add_friction(self._reference.model.find_component(Inertia), velocities)
+
+    @property
+    def _has_inertia(self) -> bool:
+        """Whether a vector position has the order 2. Its curves then take no velocity."""
+        return self.order == 2 and self._reference.frictions is not None
+
+    def _split_velocities(self, x: ArrayLike) -> tuple[Array, Array | None]:
+        """Split the states `x` into what the curves take, and any further velocities."""
+        states, k = as_numbers(x, "x"), len(self.coordinate_names)
+        if self._has_inertia and states.shape[-1:] == (2 * k,):
+            return states[..., :k], states[..., k:]
+        return states, None
 
     @property
     def _result(self) -> DriftResult:
@@ -329,11 +457,12 @@ class DriftFit(Fit):
         """Shift the angles that were fitted on an arc by whole periods, towards that arc."""
         if (arcs := getattr(self._result, "arcs", None)) is None:
             return states
-        return wrap_to_arcs(states, np.pad(arcs, ((0, 0), (0, self.order - 1))).squeeze())
+        padding = states.shape[-1] - arcs.shape[1] if self.order == 2 else 0
+        return wrap_to_arcs(states, np.pad(arcs, ((0, 0), (0, padding))).squeeze())
 
     def _parse_states(self, x: ArrayLike) -> tuple[Array, tuple[int, ...]]:
         """Return the states `x` along one axis, and the shape that this axis had."""
-        states, state_shape = as_numbers(x, "x"), self._state_shape
+        states, state_shape = self._split_velocities(x)[0], self._state_shape
         shape = states.shape[: states.ndim - len(state_shape)]
         if states.shape != shape + state_shape:
             raise InputError(
@@ -353,7 +482,9 @@ class DriftFit(Fit):
         for key, values in arrays.items():
             filled = np.full((len(states), *values.shape[1:]), np.nan)
             filled[present] = values
-            arrays[key] = filled.reshape(shape + values.shape[1:] * (self.order == 1))[()]
+            arrays[key] = filled.reshape(
+                shape + values.shape[1:] * (self.order == 1 or self._has_inertia)
+            )[()]
         return arrays
 
     def _evaluate_several(
@@ -378,10 +509,15 @@ class DriftFit(Fit):
         return PlottedFit(self._analysis, self.to_dict(), label, difference)
 
     def _draw_figure(self, figure: Figure) -> None:
-        self._plots.draw_figure(figure, [self._prepare_plot(None)])
+        plot = self._prepare_plot(None)
+        if self._analysis.component_panels:
+            component_plots.draw_figure(figure, plot, self._plots.draw_figure)
+        else:
+            self._plots.draw_figure(figure, [plot])
 
     def _draw_panel(self, axes: Axes, panel: str, label: str | None, color: Any) -> None:
-        self._plots.draw_panel(axes, panel, self._prepare_plot(label), color)
+        plots = component_plots if panel in self._analysis.component_panels else self._plots
+        plots.draw_panel(axes, panel, self._prepare_plot(label), color)
 
 
 VectorFit = DriftFit

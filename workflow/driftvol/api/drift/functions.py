@@ -1,6 +1,7 @@
 """Fitting a drift to arrays or tables of paths."""
 
 from collections.abc import Hashable
+from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
@@ -8,10 +9,16 @@ from numpy.typing import ArrayLike
 lazy import pandas as pd
 
 from driftvol.api.drift.fit import DriftFit
+from driftvol.api.drift.forecasts import Reading
 from driftvol.api.drift.groups import GroupedFits
-from driftvol.api.drift.input import read_trajectories, split_groups
+from driftvol.api.drift.input import (
+    list_covariate_names,
+    read_trajectories,
+    split_groups,
+)
 from driftvol.api.methods import PluginFiles, create_estimator
 from driftvol.datasets.preprocessing_log import PreprocessingLog
+from driftvol.datasets.trajectories import Trajectories
 from driftvol.drift.analysis.preparation import prepare_field_analysis, prepare_scalar_analysis
 from driftvol.drift.schemes import CONTINUOUS
 from driftvol.errors import InputError
@@ -61,22 +68,39 @@ def fit_drift(
         If the data cannot be used, or the method would ignore an option.
     """
     track_options = extract_options(TrackOptions, options)
+    if (covariates := options.get("covariates")) is not None:
+        options["covariates"] = list_covariate_names(covariates)
     name, estimator = create_estimator("drift", method, plugins, options)
     log = PreprocessingLog()
     if getattr(estimator, "period", None) is not None:
         track_options = replace(track_options, angle_check=False)
-    trajectories, value_name, time_unit = read_trajectories(paths, dt, times, track_options, log)
+    covariates = getattr(estimator, "covariates", None) if covariates is None else covariates
+    trajectories, value_name, time_unit = read_trajectories(
+        paths, dt, times, track_options, log, covariates
+    )
     order, dimension = int(getattr(estimator, "order", 1)), trajectories.dimension
     names = tuple(value_name.split(", ")) if dimension > 1 else (value_name,)
-    if order == 2:
+    if order == 2 and dimension == 1:
         names = value_name, f"velocity of {value_name}"
     elif len(names) != dimension:
         names = tuple(f"x{k + 1}" for k in range(dimension))
     prepare = prepare_field_analysis if len(names) > 1 else prepare_scalar_analysis
-    with show_progress("Fitting"):
-        result, analysis = prepare(estimator, estimator.fit(trajectories), trajectories, log)
     scheme = getattr(estimator, "scheme", CONTINUOUS)
-    return DriftFit(name, scheme, time_unit, names, order, log, analysis, result)
+    reading = Reading.from_options(track_options, trajectories)
+
+    def create_fit(estimator: Estimator, dataset: Trajectories, log: PreprocessingLog) -> DriftFit:
+        with show_progress("Fitting"):
+            result, analysis = prepare(estimator, estimator.fit(dataset), dataset, log)
+        return DriftFit(name, scheme, time_unit, names, order, log, analysis, result, reading)
+
+    def refit(formula: str) -> DriftFit:
+        return create_fit(replace(estimator, formula=formula), copy, deepcopy(log))  # type: ignore[type-var]
+
+    fit = create_fit(estimator, trajectories, deepcopy(log))
+    if hasattr(estimator, "formula"):
+        copy = replace(trajectories, states=trajectories.states.copy())  # the caller may reuse them
+        fit.refit = refit
+    return fit
 
 
 def fit_drift_by_group(

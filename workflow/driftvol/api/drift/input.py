@@ -1,6 +1,7 @@
 """From what `fit_drift` accepts to Trajectories."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from driftvol.api.input import is_table, require_moderate_scale
 from driftvol.datasets.preprocessing_log import PreprocessingLog
 from driftvol.datasets.trajectories import Trajectories
 from driftvol.errors import InputError, reject_options
-from driftvol.io.options import TrackOptions
+from driftvol.io.options import TrackOptions, as_list
 from driftvol.io.path_checks import (
     reject_coordinate_columns,
     reject_placeholder_point,
@@ -25,24 +26,17 @@ MIN_RELATIVE_SPAN = 1e-12  # leaves four significant digits in float64 for the v
 
 
 def read_trajectories(
-    paths: Any, dt: Any, times: Any, options: TrackOptions, log: PreprocessingLog
+    paths: Any,
+    dt: Any,
+    times: Any,
+    options: TrackOptions,
+    log: PreprocessingLog,
+    covariates: Any = None,
 ) -> tuple[Trajectories, str, str]:
-    """Convert the arguments of `fit_drift`, and count in `log` what is left out.
-
-    Returns
-    -------
-    trajectories : Trajectories
-    value_name : str
-    time_unit : str
-    """
-    if is_table(paths) and times is None:
-        trajectories, value_name, time_unit = tracks.read_tracks(paths, dt, options, log)
-        if options.missing is None:
-            reject_placeholder_point(trajectories)
-    else:
-        array_options = dict.fromkeys(("time_unit", "paths_in", "angle_check"))
-        reject_options(vars(options) | array_options, "with a table and no `times`")
-        (trajectories, time_unit), value_name = _convert_arrays(paths, dt, times, options), "x"
+    """Apply `convert_paths`. Raise InputError if the paths cannot be fitted, or look misread."""
+    trajectories, value_name, time_unit = convert_paths(paths, dt, times, options, log, covariates)
+    if is_table(paths) and times is None and options.missing is None:
+        reject_placeholder_point(trajectories)
     for values in trajectories.states.T:
         _require_variation(values)
     if options.angle_check is not False:
@@ -51,11 +45,84 @@ def read_trajectories(
     return trajectories, value_name, time_unit
 
 
+def convert_paths(
+    paths: Any, dt: Any, times: Any, options: TrackOptions, log: PreprocessingLog, covariates: Any
+) -> tuple[Trajectories, str, str]:
+    """Convert the arguments of `fit_drift`, and count in `log` what is left out.
+
+    `covariates` are names of columns, or for arrays a mapping from names to values.
+
+    Returns
+    -------
+    trajectories : Trajectories
+    value_name : str
+    time_unit : str
+    """
+    if is_table(paths) and times is None:
+        if isinstance(covariates, Mapping):
+            raise InputError("with a table, covariates must be names of its columns")
+        names = list_covariate_names(covariates)
+        trajectories, value_name, time_unit = tracks.read_tracks(paths, dt, options, log, names)
+    else:
+        array_options = dict.fromkeys(("time_unit", "paths_in", "angle_check"))
+        reject_options(vars(options) | array_options, "with a table and no `times`")
+        (trajectories, time_unit), value_name = _convert_arrays(paths, dt, times, options), "x"
+        if isinstance(covariates, Mapping):
+            values = {
+                str(name): _spread_covariate(str(name), x, trajectories.path)
+                for name, x in covariates.items()
+                if x is not None
+            }
+            trajectories = replace(trajectories, covariates=values)
+    return _hide_incomplete_rows(trajectories, log), value_name, time_unit
+
+
+def list_covariate_names(covariates: Any) -> list[str]:
+    """List the names in the option `covariates`."""
+    return list(map(str, as_list(covariates)))
+
+
 def split_groups(table: Any, group: Any, options: TrackOptions, log: PreprocessingLog) -> Any:
     """Iterate over the labels of the column `group`, each with the table of its rows."""
     if not is_table(table):
         raise InputError(f"table must be a file or a data frame, not {type(table).__name__}")
     return tracks.split_groups(table, group, options, log)
+
+
+def _spread_covariate(name: str, values: Any, path: Array) -> Array:
+    """Convert `values` for each observation, each path or each time to one for each row."""
+    rows = values if _is_list_of_arrays(values) else [values]
+    flat, lengths = np.concatenate([np.ravel(row) for row in rows]), np.bincount(path)
+    if flat.dtype.kind in "OUSb":
+        flat = np.where(pd.isna(flat), "", flat.astype(str))
+    else:
+        flat = as_numbers(flat, f"the values of the covariate {name!r}")
+    is_by_time = np.all(lengths == len(flat)) and np.shape(rows)[-1] > 1
+    if len(flat) == len(path):
+        return flat
+    if (len(flat) == len(lengths)) == is_by_time:
+        raise InputError(
+            f"the covariate {name!r} has {len(flat):,} values: give it the shape of the paths, or "
+            "one value for each path as a column (N, 1)"
+        )
+    return np.tile(flat, len(lengths)) if is_by_time else flat[path]
+
+
+def _hide_incomplete_rows(trajectories: Trajectories, log: PreprocessingLog) -> Trajectories:
+    """Mark as missing the rows that lack a covariate, and fill that in from the row before."""
+    states, covariates = trajectories.states, {}
+    for name, values in trajectories.covariates.items():
+        is_missing = np.isnan(values) if values.dtype.kind == "f" else values == ""
+        if is_missing.all():
+            raise InputError(f"the covariate {name!r} has no values")
+        if count := np.count_nonzero(is_missing & ~np.isnan(states[:, 0])):
+            log.notes.append(f"{count:,} rows without {name!r} count as missing.")
+        sources = np.where(is_missing, is_missing.argmin(), np.arange(len(values)))
+        states, covariates[name] = (
+            np.where(is_missing[:, None], np.nan, states),
+            values[np.maximum.accumulate(sources)],
+        )
+    return replace(trajectories, states=states, covariates=covariates)
 
 
 def _require_variation(values: Array) -> None:
@@ -85,10 +152,11 @@ def _convert_arrays(
     differences = np.where(path[1:] == path[:-1], convert_to_seconds(np.diff(flat_times)), np.nan)
     if np.any(differences <= 0):
         raise InputError("the time step must be positive: times must increase along each path")
-    steps, unit = scale_steps(
-        differences, flat_times.dtype.kind in "Mm", None, options.time_unit, "unit of time"
-    )
-    return Trajectories(states, path, steps), unit
+    in_seconds = flat_times.dtype.kind in "Mm"
+    steps, unit = scale_steps(differences, in_seconds, None, options.time_unit, "unit of time")
+    starts = convert_to_seconds(flat_times[(np.cumsum(lengths) - lengths).clip(max=len(path) - 1)])
+    starts = np.nan_to_num(scale_steps(starts, in_seconds, None, unit, unit)[0])
+    return Trajectories(states, path, steps, starts, time_kind=flat_times.dtype.kind), unit
 
 
 def _is_list_of_arrays(rows: Any) -> bool:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from driftvol.api.drift.component_summary import format_components, pluralise_unit
 from driftvol.api.fit import format_closing_lines
 from driftvol.drift.results.curve import EXACT_RULE
 
@@ -25,7 +26,9 @@ def format_drift_summary(summary: dict[str, Any]) -> str:
         subject, findings = f"Drift of {summary['value']} per {unit}", _format_curve(summary)
     else:
         subject, findings = f"Drift of ({', '.join(names)}) per {unit}", _format_field(summary)
-        if summary["order"] == 2:
+        if summary["components"].get("velocity"):
+            subject = f"Acceleration of ({', '.join(names)}) per {unit} squared, at rest"
+        elif summary["order"] == 2:
             subject = f"Acceleration of {names[0]} per {unit} squared, by position and velocity"
     smoothing = ", ".join(
         f"{name.replace('_', ' ')} {value:.3g}"
@@ -62,7 +65,7 @@ def _format_curve(summary: dict[str, Any]) -> list[str]:
             f" to {upper:.3g}" if upper < MAX_LIMIT_RATIO * estimate else ", with no upper limit"
         )
         lines.append(
-            f"Relaxation time: {estimate:.3g} {_pluralise_unit(summary)} ({lower:.3g}{limit})"
+            f"Relaxation time: {estimate:.3g} {pluralise_unit(summary)} ({lower:.3g}{limit})"
         )
     lines += _format_limits("exits", summary["field_of_view"], format_state)
     ranges = [" to ".join(map(format_state, bounds)) for bounds in summary["sparse_ranges"]]
@@ -70,13 +73,12 @@ def _format_curve(summary: dict[str, Any]) -> list[str]:
         lines.append(f"Too few data from {', from '.join(ranges)}")
     boundary = summary["components"].get("boundary", {"walls": []})
     lines += _format_limits("walls", boundary["walls"], format_state)
-    return [*lines, *_format_recording(summary), summary["markov_check"]["verdict"]]
-
-
-def _pluralise_unit(summary: dict[str, Any]) -> str:
-    """Turn "day" into "days", and "unit of dt" into "units of dt"."""
-    noun, space, rest = summary["time_unit"].partition(" ")
-    return f"{noun}s{space}{rest}"
+    return [
+        *lines,
+        *_format_recording(summary),
+        *format_components(summary),
+        summary["markov_check"]["verdict"],
+    ]
 
 
 def _select_significant(summary: dict[str, Any]) -> list[dict[str, Any]]:
@@ -101,7 +103,7 @@ def _format_recording(summary: dict[str, Any]) -> list[str]:
         estimate, lower, upper = exposure["duration"].values()
         interval = f" ({lower:.3g} to {upper:.3g})" if lower < upper else ""
         lines.append(
-            f"Each position is a mean over {estimate:.3g} {_pluralise_unit(summary)}{interval}"
+            f"Each position is a mean over {estimate:.3g} {pluralise_unit(summary)}{interval}"
         )
     return lines
 
@@ -114,7 +116,7 @@ def _format_field(summary: dict[str, Any]) -> list[str]:
     for kind, limits in summary["components"].get("boundary", {}).items():
         for name, pair in zip(summary["coordinates"], np.reshape(limits, (-1, 2)), strict=False):
             lines += _format_limits(kind, pair, lambda x, name=name: f"{name} = {x:.4g}")  # type: ignore[misc]
-    lines += _format_recording(summary)
+    lines += _format_recording(summary) + format_components(summary)
     tests = summary["gradient_test"], summary["model_check"]
     return lines + [test["verdict"] for test in tests if test]
 

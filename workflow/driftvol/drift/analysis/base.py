@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from driftvol.drift.result import DriftResult
 from driftvol.errors import InputError
 from driftvol.numerics.arrays import Array
 from driftvol.storage import Deferred, Storable
+lazy from driftvol.drift.dynamics.process import Process
 lazy from driftvol.drift.dynamics.quantities import DerivedQuantities
 
 DEFAULT_LEVEL = 0.95  # of the bands in tables and summaries; a convention
@@ -38,6 +39,8 @@ class DriftAnalysis(Storable, ABC):
     checks : tuple of ModelCheck, or Deferred
         One for each coordinate. They take longer than the bands.
     path_count, increment_count : int
+    findings : dict of str to dict of str to ndarray
+        The tables "individuals" and "jumps", if the default estimator found such components.
     """
 
     result: DriftResult
@@ -47,6 +50,7 @@ class DriftAnalysis(Storable, ABC):
     checks: Deferred[tuple[ModelCheck, ...]] | tuple[ModelCheck, ...]
     path_count: int
     increment_count: int
+    findings: dict[str, dict[str, Array]] = field(default_factory=dict, kw_only=True)
 
     @abstractmethod
     def compute_band(self, states: Array, level: float, simultaneous: bool) -> Iterable[Array]:
@@ -71,6 +75,10 @@ class DriftAnalysis(Storable, ABC):
     @abstractmethod
     def simulate_paths(self, starts: Array, times: Array, rng: np.random.Generator) -> Array:
         """Simulate from the states `starts` at time zero to the increasing `times`."""
+
+    @abstractmethod
+    def list_processes(self) -> list[Process]:
+        """List the simulators of the default estimator's fit, one for each region."""
 
     @abstractmethod
     def build_grid(self) -> Array:
@@ -101,6 +109,13 @@ class DriftAnalysis(Storable, ABC):
     @abstractmethod
     def list_notes(self) -> list[str]:
         """List the limits of the fit, for its summary."""
+
+    @property
+    def component_panels(self) -> list[str]:
+        """The names of the panels that show components and covariates."""
+        model, components = self.reference.model, self.reference.components or {}
+        names = [name for name in ("offset", "mobility", "forcing", "jumps") if name in components]
+        return names + ["effects"] * bool(model and model.effects)
 
     @property
     def markov_check(self) -> dict[str, Any] | None:

@@ -10,9 +10,12 @@ import numpy as np
 from driftvol.drift.analysis.base import BAND_COLUMNS, DriftAnalysis, require_simulation_size
 from driftvol.drift.analysis.field_fixed_points import find_fixed_points
 from driftvol.drift.analysis.field_support import FieldSupport
+from driftvol.drift.components.base import Particles
 from driftvol.drift.dynamics.field_simulator import FieldSimulator
+from driftvol.drift.dynamics.process import Process
 from driftvol.drift.result import Curve
 from driftvol.drift.results.field import FieldDifference, FieldResult
+from driftvol.drift.schemes import EULER
 from driftvol.numerics.arrays import Array
 
 # Conventions of the summary and of the default table.
@@ -53,9 +56,19 @@ class FieldAnalysis(DriftAnalysis):
         return np.sqrt(self.reference.diffusion.compute_noise_variance(states))
 
     def simulate_paths(self, starts: Array, times: Array, rng: np.random.Generator) -> Array:
-        simulator = FieldSimulator(self.result, self.reference)
-        require_simulation_size(times, len(starts), simulator.count_substeps(times[-1]))
-        return simulator.simulate_paths(starts, times, rng)
+        process = Process(FieldSimulator(self.result, self.reference), self.reference.model)
+        require_simulation_size(times, len(starts), process.count_substeps(times[-1]))
+        counts = np.array(list(map(process.count_substeps, np.diff(times, prepend=0))))
+        particles = Particles.from_states(starts, len(self.reference.coefficients))
+        return process.simulate_paths(particles, times, counts, rng)
+
+    def list_processes(self) -> list[Process]:
+        reference = self.reference
+        return [
+            Process(
+                FieldSimulator(reference, reference), reference.model, reference.scheme == EULER
+            )
+        ]
 
     def build_grid(self) -> Array:
         return self.support.build_grid(TABLE_AXIS_SIZES[len(self.state_columns)])
@@ -63,7 +76,7 @@ class FieldAnalysis(DriftAnalysis):
     def tabulate(self, states: Array, level: float) -> dict[str, Array]:
         diffusion = self.reference.diffusion
         (lower, upper) = self.compute_band(states, level, False)
-        name = "acceleration" if self.reference.order == 2 else "drift"
+        name = "acceleration" if self._order == 2 else "drift"
         table = _name_components({name: self.result(states), "lower": lower, "upper": upper})
         matrices = {"": self.compute_diffusion_matrix(states)}
         if diffusion.covariances is not None:
@@ -95,6 +108,10 @@ class FieldAnalysis(DriftAnalysis):
         return dict(zip(self.state_columns, x.T, strict=True)) | table | {"sparse": sparse}
 
     @property
+    def _order(self) -> int:
+        return self.reference.order + (self.reference.frictions is not None)
+
+    @property
     def state_columns(self) -> list[str]:
         if self.reference.order == 2:
             return ["x", "v"]
@@ -118,7 +135,7 @@ class FieldAnalysis(DriftAnalysis):
 
     def describe(self, coordinate_names: tuple[str, ...]) -> dict[str, Any]:
         return {
-            "order": self.reference.order,
+            "order": self._order,
             "coordinates": list(coordinate_names),
             "range": self.support.central_range.T.tolist(),
             "measurement_noise": self.reference.noise_deviations.tolist(),

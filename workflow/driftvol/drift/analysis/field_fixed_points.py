@@ -86,7 +86,8 @@ def _describe_point(
     errors = draw_gaussian_errors(slope_covariance, DRAW_COUNT, np.random.default_rng(0))
     draws[:, fitted] += errors.reshape(DRAW_COUNT, -1, len(state))
     eigenvalues, drawn = (
-        np.sort_complex(np.linalg.eigvals(matrices)) for matrices in (jacobian, draws)
+        np.sort_complex(np.linalg.eigvals(_add_inertia(matrices, reference.frictions)))
+        for matrices in (jacobian, draws)
     )
     unstable_count = np.count_nonzero(eigenvalues.real > 0)
     agreement = np.mean(np.count_nonzero(drawn.real > 0, axis=1) == unstable_count)
@@ -113,6 +114,16 @@ def _describe_point(
             limits = {"lower": float(value - radius), "upper": float(value + radius)}
             point[name] = {"estimate": float(value)} | limits
     return point
+
+
+def _add_inertia(jacobians: Array, frictions: Array | None) -> Array:
+    """Extend `jacobians` (..., k, k) of an acceleration to position and velocity, if they are."""
+    if frictions is None:
+        return jacobians
+    k = len(frictions)
+    extended = np.pad(jacobians, [(0, 0)] * (jacobians.ndim - 2) + [(k, 0), (0, k)])
+    extended[..., k:] = np.vstack([np.eye(k), -np.diag(frictions)])
+    return extended
 
 
 def _join_components(covariances: Array, reference: FieldResult) -> Array:

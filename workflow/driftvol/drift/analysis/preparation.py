@@ -11,13 +11,16 @@ from driftvol.datasets.trajectories import Trajectories
 from driftvol.drift.analysis.base import DriftAnalysis
 from driftvol.drift.analysis.scalar import ScalarAnalysis
 from driftvol.drift.angles import wrap_to_arcs
-from driftvol.drift.check.replicates import Recorder, Simulator
+from driftvol.drift.check.replicates import REPLICATE_COUNT, Recorder
 from driftvol.drift.check.segments import (
     MAX_CHECKED_LONG_STEP_COUNT,
     MAX_CHECKED_STEP_COUNT,
     Segments,
 )
+from driftvol.drift.components.extension import Extension
+from driftvol.drift.components.offset import Offset
 from driftvol.drift.components.velocity import to_phase_space
+from driftvol.drift.dynamics.process import Process, Simulator
 from driftvol.drift.dynamics.simulator import DiffusionSimulator
 from driftvol.drift.estimator import GaussianProcessEstimator
 from driftvol.drift.kernel.result import KernelResult
@@ -28,12 +31,18 @@ from driftvol.drift.schemes import EULER
 from driftvol.drift.screening import screen_increments
 from driftvol.drift.steps import Steps
 from driftvol.drift.support import Support
-from driftvol.drift.terms.splines import SplineBasis
 from driftvol.estimator import Estimator, unpack_estimate
+from driftvol.numerics.arrays import Array
 from driftvol.storage import Deferred
 from driftvol.storage.tags import find_tag
 lazy from driftvol.drift.analysis.field import FieldAnalysis
 lazy from driftvol.drift.analysis.field_support import FieldSupport
+lazy from driftvol.drift.analysis.findings import (
+    draw_individuals,
+    hide_unused_rows,
+    remove_offsets,
+    tabulate_findings,
+)
 lazy from driftvol.drift.analysis.gradient import compute_gradient_p_value
 lazy from driftvol.drift.dynamics.field_simulator import FieldSimulator
 lazy from driftvol.drift.external import ReferenceBandResult, TabulatedResult
@@ -88,11 +97,17 @@ def analyse_scalar(
     support, region = Support.from_increments(data, basis), reference.main_region
     axis, simulator = region.drift.basis, DiffusionSimulator.from_region(region)
     steps = Steps.from_increments(screen_increments(dataset, axis.period)[0], bool(axis.period))
-    recorder, steps = _create_recorder(region, steps, simulator, (axis,), region.transition)
+    recorder, steps, findings = _create_recorder(
+        region, dataset, steps, simulator, region.transition
+    )
     binned = support.bin_steps(steps.start[:, 0], steps.change[:, 0], steps.dt)
     checks = Deferred(partial(recorder.check_model, [(support, binned)]))
     counts = len(data.path_bounds) - 1, len(data)
-    return ScalarAnalysis(result, reference, result is reference, support, checks, *counts)
+    if region.model.find_component(Offset):
+        support = Support.from_increments(remove_offsets(steps, findings).coordinates[0], basis)
+    return ScalarAnalysis(
+        result, reference, result is reference, support, checks, *counts, findings=findings
+    )
 
 
 def _create_default_estimator(estimator: Estimator, *names: str) -> GaussianProcessEstimator:
@@ -108,18 +123,31 @@ def _analyse_uncertain(
 
 
 def _create_recorder(
-    result: ModelResult,
-    steps: Steps,
-    simulator: Simulator,
-    axes: tuple[SplineBasis, ...],
-    transition: str,
-) -> tuple[Recorder, Steps]:
-    """Create the simulator of a sample of `steps`, and select those that `result` describes."""
-    for component in result.model_components:
+    result: ModelResult, dataset: Trajectories, steps: Steps, simulator: Simulator, transition: str
+) -> tuple[Recorder, Steps, dict[str, dict[str, Array]]]:
+    """Select the `steps` of `dataset` that `result` describes, and create a simulator of a sample.
+
+    Also tabulate the individuals and the jumps.
+    """
+    model = result.model
+    for component in model.components:
         steps = component.select_steps(steps)
     max_count = MAX_CHECKED_LONG_STEP_COUNT if transition == EXACT_RULE else MAX_CHECKED_STEP_COUNT
-    segments = Segments.from_steps(steps, max_count)
-    return Recorder(simulator, result.model_components, transition == EULER, axes, segments), steps
+    segments, individuals, findings = (
+        Segments.from_steps(steps, dataset.compute_times(), max_count),
+        None,
+        {},
+    )
+    effects = model.compute_effects(dataset, segments.rows.ravel(), segments.dt.ravel())
+    if model.find_component(Extension):
+        dataset = hide_unused_rows(dataset, steps)
+        individuals = draw_individuals(model, dataset, segments.rows[:, 0], REPLICATE_COUNT)
+        findings = tabulate_findings(model, dataset)
+    effects, process = (
+        effects.reshape(*segments.dt.shape, *effects.shape[1:]),
+        Process(simulator, model, transition == EULER),
+    )
+    return Recorder(process, model.basis.axes, segments, effects, individuals), steps, findings
 
 
 def analyse_field(
@@ -130,8 +158,8 @@ def analyse_field(
     steps = Steps.from_trajectories(dataset, basis.periods[: dataset.dimension])
     counts = len(steps.coordinates[0].path_bounds) - 1, len(steps)
     simulator = FieldSimulator(reference, reference)
-    recorder, steps = _create_recorder(
-        reference, steps.drop_outliers(), simulator, basis.axes, reference.scheme
+    recorder, steps, findings = _create_recorder(
+        reference, dataset, steps.drop_outliers(), simulator, reference.scheme
     )
     states = to_phase_space(steps) if reference.order == 2 else steps
     support, marginals = FieldSupport.from_states(states.start, basis, is_signed), []
@@ -141,12 +169,22 @@ def analyse_field(
             replace(data, start=start, end=start + data.change), axis
         )
         marginals.append((marginal, marginal.bin_steps(start, data.change, data.dt)))
+    if reference.model.find_component(Offset):
+        support = FieldSupport.from_states(remove_offsets(states, findings).start, basis, is_signed)
     diffusion, p_value = reference.diffusion(states.start).mean(axis=0) / 2, None
     if reference.order == 1:
         p_value = compute_gradient_p_value(reference, states.start, diffusion)
     checks = Deferred(partial(recorder.check_model, marginals))
     return FieldAnalysis(
-        result, reference, result is reference, support, checks, *counts, diffusion, p_value
+        result,
+        reference,
+        result is reference,
+        support,
+        checks,
+        *counts,
+        diffusion,
+        p_value,
+        findings=findings,
     )
 
 

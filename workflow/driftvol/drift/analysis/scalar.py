@@ -1,6 +1,6 @@
 """The analysis of a drift of one coordinate and order 1."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -13,10 +13,13 @@ from driftvol.drift.analysis.base import (
     require_simulation_size,
 )
 from driftvol.drift.analysis.fixed_points import find_fixed_points
+from driftvol.drift.components.base import Particles
+from driftvol.drift.dynamics.process import Process
 from driftvol.drift.dynamics.quantities import DerivedQuantities
 from driftvol.drift.dynamics.simulator import DiffusionSimulator
 from driftvol.drift.result import Curve, DifferenceCurve
 from driftvol.drift.results.curve import GaussianProcessResult
+from driftvol.drift.schemes import EULER
 from driftvol.drift.support import Support
 from driftvol.numerics.arrays import Array, find_runs
 from driftvol.numerics.bands import compute_pointwise_critical_value
@@ -56,10 +59,21 @@ class ScalarAnalysis(DriftAnalysis):
         return DerivedQuantities(self.reference.main_region, self.support.central_range, level)
 
     def simulate_paths(self, starts: Array, times: Array, rng: np.random.Generator) -> Array:
-        simulator = DiffusionSimulator.from_region(self.reference.main_region)
-        substep_count = SUBSTEP_REFINEMENT * simulator.count_substeps(times[-1])
+        process = replace(self.list_processes()[0], is_euler=False)
+        substep_count = SUBSTEP_REFINEMENT * process.count_substeps(times[-1])
         require_simulation_size(times, len(starts), substep_count)
-        return simulator.simulate_paths(starts, times, times[-1] / substep_count or 1.0, rng)
+        counts = np.ceil(np.diff(times, prepend=0) / (times[-1] / substep_count or 1.0)).astype(int)
+        return process.simulate_paths(
+            Particles.from_states(starts[:, None], 1), times, counts, rng
+        )[..., 0]
+
+    def list_processes(self) -> list[Process]:
+        return [
+            Process(
+                DiffusionSimulator.from_region(region), region.model, region.transition == EULER
+            )
+            for region in self.reference.regions
+        ]
 
     def build_grid(self) -> Array:
         return self.support.build_grid(GRID_SIZE)

@@ -1,15 +1,16 @@
 """Simulating how a fitted model would have been recorded, and comparing that with the data."""
 
+from copy import deepcopy
 from dataclasses import dataclass, replace
-from typing import Protocol
 
 import numpy as np
 
 from driftvol.drift.check.model_check import ModelCheck
 from driftvol.drift.check.segments import Segments
 from driftvol.drift.check.statistics import PathSamples
-from driftvol.drift.components.base import Component, sum_error_variances
+from driftvol.drift.components.base import Particles, sum_error_variances
 from driftvol.drift.components.velocity import add_velocities
+from driftvol.drift.dynamics.process import Process
 from driftvol.drift.support import BinnedSteps, Support
 from driftvol.drift.terms.splines import SplineBasis
 from driftvol.numerics.arrays import Array
@@ -19,38 +20,30 @@ REPLICATE_COUNT = 32
 MAX_SUBSTEP_COUNT = 24  # bounds the time; it resolves steps of about five relaxation times
 EXPOSURE_SUBSTEP_COUNT = 4
 RANK_NODE_COUNT = 101
-
-
-class Simulator(Protocol):
-    """The true dynamics. States have shape (m, n), and durations broadcast to (m, 1)."""
-
-    def count_substeps(self, duration: float) -> int:
-        """Count the sub-steps that a step of `duration` needs."""
-
-    def advance(
-        self, states: Array, duration: Array | float, substep_count: int, rng: np.random.Generator
-    ) -> Array:
-        """Advance `states` in continuous time."""
-
-    def advance_euler(self, states: Array, dt: Array | float, rng: np.random.Generator) -> Array:
-        """Advance `states` by one Euler step."""
-
-    def compute_step_moments(self, states: Array, dt: Array, is_euler: bool) -> tuple[Array, Array]:
-        """Approximate the mean and variance (..., m, k) of each step of `states`."""
+NORMAL_QUANTILE_LEVEL = 0.68  # at which |N(0, 1)| is 1
 
 
 @dataclass(frozen=True)
 class Recorder:
-    """Simulates `segments` from their first states, with the `components` of a fit.
+    """Simulates `segments` from their first states.
 
-    `axes` are the n axes of the fit's basis.
+    Attributes
+    ----------
+    process : Process
+    axes : tuple of SplineBasis
+        The d axes of the fit's basis.
+    segments : Segments
+    effects : ndarray, shape (segments, m, k, d + 2)
+        Of the covariates, as in the filter.
+    individuals : Particles or None
+        REPLICATE_COUNT times each segment's start, if the model has more than the state to draw.
     """
 
-    simulator: Simulator
-    components: tuple[Component, ...]
-    is_euler: bool
+    process: Process
     axes: tuple[SplineBasis, ...]
     segments: Segments
+    effects: Array
+    individuals: Particles | None
 
     def check_model(self, marginals: list[tuple[Support, BinnedSteps]]) -> tuple[ModelCheck, ...]:
         """Check each coordinate of the state, given its data's support and binned steps."""
@@ -59,45 +52,78 @@ class Recorder:
         states = np.concatenate([segments.positions[None], simulated])
         observed = np.concatenate([segments.observed[None], observed])
         dt, times, k = segments.dt[..., None], segments.times, states.shape[-1]
-        errors = 2 * sum_error_variances(self.components, states[..., :-1, :])
-        if has_velocity := len(self.axes) > k:
+        errors = 2 * sum_error_variances(self.process.components, states[..., :-1, :])
+        if len(self.axes) > k:
             states, errors = add_velocities(states, dt), (3 * errors / dt**2)[..., 1:, :]
             dt, times, observed = (dt[:, 1:] + dt[:, :-1]) / 2, times[:, 1:], observed[..., 1:]
-        means, variances = self.simulator.compute_step_moments(states, dt, self.is_euler)
+        means, variances = self.process.simulator.compute_step_moments(
+            states, dt, self.process.is_euler
+        )
         residuals = (np.diff(states[..., -k:], axis=-2) - means) / np.sqrt(variances + errors)
+        # Hidden variables and covariates can make the steps much larger than s does.
+        residuals /= np.maximum(
+            np.quantile(np.abs(residuals[1]), NORMAL_QUANTILE_LEVEL, axis=(0, 1)), 1
+        )
         checks = []
         for index, (axis, marginal) in enumerate(zip(self.axes, marginals, strict=True)):
             values, own_residuals = states[..., index], residuals[..., min(index, k - 1)]
             ranks = _compute_ranks((axis.wrap(values) - axis.low) / axis.width, observed[0])
             samples = PathSamples(values, ranks, own_residuals, observed, times)
             check = ModelCheck.from_samples(samples, dt[..., 0], *marginal)
-            is_modelled = has_velocity and check.cause in ("inertia", "motion blur")
-            checks.append(replace(check, cause="hidden variable") if is_modelled else check)
+            checks.append(replace(check, cause=self._revise_cause(check)))
         return tuple(checks)
+
+    def _revise_cause(self, check: ModelCheck) -> str | None:
+        """Allow for a velocity in the model, or for a force that fails to stand in for one."""
+        names = {component.name for component in self.process.components}
+        if "velocity" in names:
+            return "hidden variable" if check.cause in ("inertia", "motion blur") else check.cause
+        has_memory = "autocorrelation" in check.failed_tests and check.cause != "cycle"
+        return "inertia" if has_memory and "forcing" in names else check.cause
 
     def _simulate_positions(self, rng: np.random.Generator) -> tuple[Array, Array]:
         """Simulate positions (replicates, segments, m + 1, k), and mark the steps that are seen."""
         segments, (count, length, k) = self.segments, self.segments.positions.shape
-        exposure = sum(component.averaging_time for component in self.components)
-        states = self._draw_first_states(rng)
-        states = self.simulator.advance(states, exposure / 3, 1, rng) if exposure else states
-        recorded: Array = np.empty((length, len(states), k))
+        process, effects = self.process, self.effects
+        exposure = sum(component.averaging_time for component in process.components)
+        particles = deepcopy(self.individuals) or Particles.from_states(
+            self._draw_first_states(rng), k
+        )
+        for index, axis in enumerate(self.axes):  # an angle starts on the turn of its segment
+            if axis.period:
+                distances = (
+                    np.tile(segments.positions[:, 0, index], REPLICATE_COUNT)
+                    - particles.states[:, index]
+                )
+                particles.states[:, index] += axis.period * np.rint(distances / axis.period)
+        if exposure:
+            replace(process, is_euler=False).advance(particles, np.array(exposure / 3), 1, rng)
+
+        def advance_positions(duration: Array, step: int) -> Array:
+            count = min(process.count_substeps(duration.max()), MAX_SUBSTEP_COUNT)
+            process.advance(
+                particles,
+                duration,
+                count,
+                rng,
+                np.tile(effects[:, step - 1], (REPLICATE_COUNT, 1, 1)),
+            )
+            return particles.states[:, :k] + particles.offsets
+
+        recorded: Array = np.empty((length, REPLICATE_COUNT * count, k))
         recorded[0] = np.tile(segments.positions[:, 0], (REPLICATE_COUNT, 1))
         for step, dt in enumerate(np.tile(segments.dt, (REPLICATE_COUNT, 1)).T[..., None], 1):
-            states = self._advance(states, np.maximum(dt - exposure, 0), rng)
-            path = [states]
-            for _ in range(EXPOSURE_SUBSTEP_COUNT if exposure else 0):
-                path.append(
-                    states := self._advance(
-                        states, np.array(exposure / EXPOSURE_SUBSTEP_COUNT), rng
-                    )
-                )
-            mean = np.trapezoid(path, dx=1 / EXPOSURE_SUBSTEP_COUNT, axis=0) if exposure else states
-            recorded[step] = mean[:, :k]
-        positions = recorded[1:].reshape(-1, k)
+            recorded[step] = first = advance_positions(np.maximum(dt - exposure, 0), step)
+            if exposure:
+                part = np.array(exposure / EXPOSURE_SUBSTEP_COUNT)
+                path = [
+                    first,
+                    *(advance_positions(part, step) for _ in range(EXPOSURE_SUBSTEP_COUNT)),
+                ]
+                recorded[step] = np.trapezoid(path, dx=1 / EXPOSURE_SUBSTEP_COUNT, axis=0)
+        positions = process.record_positions(recorded[1:].reshape(-1, k), rng)
         is_visible = np.ones(len(positions), dtype=bool)
-        for component in sorted(self.components, key=lambda component: component.stage):
-            positions = component.record_positions(positions, rng)
+        for component in process.components:
             is_visible &= component.is_visible(positions)
         recorded[1:] = positions.reshape(length - 1, -1, k)
         recorded = recorded.reshape(length, REPLICATE_COUNT, count, k).transpose(1, 2, 0, 3)
@@ -107,17 +133,11 @@ class Recorder:
         observed = np.logical_and.accumulate(np.reshape(is_visible, (length - 1, -1, count)))
         return recorded, observed.transpose(1, 2, 0)
 
-    def _advance(self, states: Array, duration: Array, rng: np.random.Generator) -> Array:
-        if self.is_euler:
-            return self.simulator.advance_euler(states, duration, rng)
-        count = min(self.simulator.count_substeps(duration.max()), MAX_SUBSTEP_COUNT)
-        return self.simulator.advance(states, duration, count, rng)
-
     def _draw_first_states(self, rng: np.random.Generator) -> Array:
         """Draw true states given the recorded ones, under a normal model of the latter."""
         positions, dt, n = self.segments.positions, self.segments.dt[:, :1], len(self.axes)
         recorded = np.hstack([positions[:, 0], (positions[:, 1] - positions[:, 0]) / dt])[:, :n]
-        variances = sum_error_variances(self.components, positions[:, 0])
+        variances = sum_error_variances(self.process.components, positions[:, 0])
         variances = np.hstack([variances, 2 * variances / dt**2])[:, :n]
         spreads = np.maximum(recorded.var(axis=0), variances.max(axis=0) + np.finfo(float).tiny)
         shrinkage = variances / spreads * [not axis.period for axis in self.axes]

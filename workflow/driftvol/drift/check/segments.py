@@ -24,18 +24,24 @@ class Segments:
     positions : ndarray, shape (segments, m + 1, k)
         Padded with each segment's last one.
     dt, times : ndarray, shape (segments, m)
-        The duration of each step, and the time from the start of its path.
+        The duration of each step, and the time at which it starts.
     observed : ndarray of bool, shape (segments, m)
+    rows : ndarray of int, shape (segments, m)
+        As in `Steps`.
     """
 
     positions: Array
     dt: Array
     times: Array
     observed: Array
+    rows: Array
 
     @classmethod
-    def from_steps(cls, steps: Steps, max_count: int) -> Self:
-        """Select about `max_count` steps, in a way that the order of paths does not affect."""
+    def from_steps(cls, steps: Steps, times: Array, max_count: int) -> Self:
+        """Select about `max_count` steps, in a way that the order of paths does not affect.
+
+        `times` are those of the rows of the dataset.
+        """
         run_starts = np.flatnonzero(np.append(True, ~steps.follows[1:]))
         run_lengths = np.diff(run_starts, append=len(steps))
         length = min(
@@ -55,7 +61,11 @@ class Segments:
         selected = order[((np.arange(count) + 0.5) * len(order) / count).astype(np.intp)]
         firsts, lengths = firsts[selected, None], lengths[selected, None]
         indices = firsts + np.minimum(np.arange(length), lengths - 1)
-        elapsed = np.cumsum(steps.dt) - steps.dt
-        times = elapsed[indices] - elapsed[np.searchsorted(steps.path, steps.path[firsts])]
         positions = np.hstack([steps.start[firsts], steps.end[indices]])
-        return cls(positions, steps.dt[indices], times, np.arange(length) < lengths)
+        return cls(
+            positions,
+            steps.dt[indices],
+            times[steps.rows[indices]],
+            np.arange(length) < lengths,
+            steps.rows[indices],
+        )

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.fft import next_fast_len, rfft
 
 from driftvol.numerics.arrays import Array
 
@@ -12,6 +13,10 @@ STATE_LAGS = (2, 4, 8, 16, 32, 64)
 QUANTILE_LEVELS = np.linspace(0.025, 0.975, 39)  # at which distribution functions are compared
 RESIDUAL_LIMIT = 6.0  # in standard deviations; larger residuals are clipped, so that none dominates
 REFIT_DEGREE = 3  # of the polynomial in the state that is projected out, as a refit would do
+# Of the periodogram. Padding locates a peak, and a slower cycle than this is a trend. The median is
+# taken in blocks of frequencies, over which a spectrum without a cycle is nearly flat.
+MAX_TIME_BIN_COUNT, PADDING_FACTOR, MIN_CYCLE_COUNT = 1 << 14, 3, 2
+BLOCK_LENGTH, MIN_BLOCK_LENGTH = 150, 15
 _TINY = 1e-12
 
 
@@ -30,7 +35,7 @@ class PathSamples:
     observed : ndarray of bool, shape (k, segments, n)
         Which steps exist. In each segment they are the first ones.
     times : ndarray, shape (segments, n)
-        The time since the start of the path.
+        At which each step starts.
     """
 
     states: Array
@@ -95,10 +100,43 @@ class PathSamples:
 
     def compute_time_correlation(self) -> Array:
         """Compute the correlation of time with the residuals and with their sizes, (k, 2)."""
-        times = self._standardise(self._remove_state_dependence(self.times * self.observed))
+        times = (self.times - self.times.min()) / max(np.ptp(self.times), np.finfo(float).tiny)
+        times = self._standardise(self._remove_state_dependence(times * self.observed))
         sizes = self._standardise(self._remove_state_dependence(np.abs(self._standardised)))
         return np.column_stack(
             [self._average(times * values) for values in (self._standardised, sizes)]
+        )
+
+    def find_cycle(self, step: float) -> tuple[Array, float, float]:
+        """Find the peak of the residuals' periodogram over its local median.
+
+        Returns the log of that ratio (k,), and for the data the period and the fraction of the
+        variance that the cycle explains. `step` is the typical one.
+        """
+        width = max(step, np.ptp(self.times) / MAX_TIME_BIN_COUNT)
+        bins = np.rint((self.times - self.times.min()) / width).astype(np.intp).ravel()
+        length = next_fast_len(PADDING_FACTOR * (int(bins.max()) + 1), real=True)
+        first = int(MIN_CYCLE_COUNT * length / (bins.max() + 1))
+        sums = np.array(
+            [np.bincount(bins, sample.ravel()) for sample in self._standardised], np.float32
+        )
+        power = np.abs(rfft(sums, length))[:, first:-1] ** 2 + _TINY
+        if (block_count := max(power.shape[1] // BLOCK_LENGTH, 1)) * MIN_BLOCK_LENGTH > power.shape[
+            1
+        ]:
+            return np.zeros(len(power)), np.nan, 0.0
+        blocks = np.array_split(power, block_count, axis=1)
+        logs = np.log(
+            np.hstack([x / np.median(x[:, ::PADDING_FACTOR], axis=1)[:, None] for x in blocks])
+        )
+        peak = logs[0, 1:-1].argmax() + 1
+        below, centre, above = np.log(power[0, peak - 1 : peak + 2], dtype=float)
+        offset = np.clip((above - below) / (2 * max(2 * centre - below - above, _TINY)), -1, 1)
+        fraction = 2 * float(power[0, peak]) / np.count_nonzero(self.observed[0]) ** 2
+        return (
+            logs.max(axis=1).astype(float),
+            float(length * width / (first + peak + offset)),
+            float(fraction),
         )
 
     @cached_property

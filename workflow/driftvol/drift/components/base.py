@@ -11,9 +11,34 @@ from driftvol.drift.steps import Steps
 from driftvol.drift.units import Units
 from driftvol.drift.workspace import FilterModel
 from driftvol.numerics.arrays import Array
+from driftvol.storage import Storable
 
 
-class Component(ABC):
+@dataclass(eq=False)
+class Particles:
+    """m simulated individuals, in the user's units.
+
+    Attributes
+    ----------
+    states : ndarray, shape (m, d)
+    offsets, forces : ndarray, shape (m, k)
+        Added to the recorded positions, and to the drifts.
+    log_scales : ndarray, shape (m, k)
+        Added to the log variances.
+    """
+
+    states: Array
+    offsets: Array
+    forces: Array
+    log_scales: Array
+
+    @classmethod
+    def from_states(cls, states: Array, observed_count: int) -> Self:
+        """Create typical individuals at `states`."""
+        return cls(np.array(states), *np.zeros((3, len(states), observed_count)))
+
+
+class Component(Storable, ABC):
     """A part of the model, in the user's units. Positions have shape (m, k).
 
     Its methods put it into the filter, and simulate its effect on a recording. The defaults change
@@ -36,6 +61,28 @@ class Component(ABC):
     def select_steps(self, steps: Steps) -> Steps:
         """Select the `steps` that the model describes."""
         return steps
+
+    def start(self, particles: Particles, rng: np.random.Generator) -> None:
+        """Give `particles` whose past is unknown this component's stationary law."""
+        return
+
+    def evolve(
+        self,
+        particles: Particles,
+        duration: Array,
+        compute_roots: Callable[[Array], Array],
+        rng: np.random.Generator,
+    ) -> None:
+        """Simulate this component's own dynamics over `duration` (m, 1).
+
+        `compute_roots` maps states (j, d) to the Cholesky roots (j, k, k) of s s'.
+        """
+        return
+
+    @property
+    def max_substep(self) -> float:
+        """The longest duration for which `evolve` can be separated from the diffusion."""
+        return np.inf
 
     @property
     def averaging_time(self) -> float:

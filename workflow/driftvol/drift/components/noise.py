@@ -55,7 +55,13 @@ class Noise(Component):
         return {"deviation": describe_interval(self.deviations, self.limits)}
 
     def configure_filter(self, model: FilterModel, units: Units) -> FilterModel:
-        return add_known_variances(model, self.deviations, units)
+        if self.basis is None or self.median_state is None or self.slopes is None:
+            return add_known_variances(model, self.deviations, units)
+        median = compute_noise_coordinates(self.basis, self.median_state[None])[0]
+        levels = (self.deviations / units.lengths[: len(median)]) ** 2 / np.exp(
+            self.slopes * median
+        )
+        return model._replace(noise_levels=levels, noise_slopes=self.slopes)
 
     def compute_error_variances(self, positions: Array) -> Array:
         if self.basis is None or self.median_state is None:

@@ -31,18 +31,13 @@ def add_velocities(positions: Array, dt: Array) -> Array:
 
 
 def to_phase_space(steps: Steps) -> Steps:
-    """Convert steps of a position to steps of its mean and its velocity between observations.
+    """Convert steps of a scalar position to those of its mean and velocity between observations.
 
     Raises
     ------
     InputError
-        If the position has several coordinates, too few consecutive values, or no acceleration.
+        If the position has too few consecutive values, or no acceleration.
     """
-    if steps.dimension > 1:
-        raise InputError(
-            f"order=2 takes one coordinate, not {steps.dimension}: the state is its position and "
-            "velocity"
-        )
     states = add_velocities(np.stack([steps.start, steps.end], axis=1), steps.dt[:, None, None])[
         :, 0
     ]

@@ -23,16 +23,27 @@ def evaluate_table(states: Array, x: Array, values: Array, period: float) -> Arr
 
 @compile_kernel
 def advance_states(
-    states: Array, dt: Array, shocks: Array, x: Array, drift: Array, diffusion: Array, period: float
+    states: Array,
+    dt: Array,
+    scales: Array,
+    shocks: Array,
+    x: Array,
+    drift: Array,
+    diffusion: Array,
+    period: float,
 ) -> None:
-    """Advance `states` (n,) by `dt` (n,) for each row of `shocks`, with Platen's scheme."""
+    """Advance `states` (n,) by `dt` (n,) for each row of `shocks`, with Platen's scheme.
+
+    `scales` (n,) multiply `diffusion`.
+    """
     count = len(states)
     trials, ends = np.empty(2 * count), np.empty(count)
     for step in range(len(shocks)):
         b = evaluate_table(states, x, drift, period)
         s = evaluate_table(states, x, diffusion, period)
         for index in range(count):
-            mean, spread = states[index] + b[index] * dt[index], s[index] * np.sqrt(dt[index])
+            mean = states[index] + b[index] * dt[index]
+            spread = s[index] * np.sqrt(dt[index]) * scales[index]
             trials[index], trials[count + index] = mean + spread, mean - spread
             ends[index] = mean + spread * shocks[step, index]
         end_drift = evaluate_table(ends, x, drift, period)
@@ -42,7 +53,7 @@ def advance_states(
             shock = shocks[step, index]
             noise = (above + below + 2 * s[index]) * shock + (above - below) * (shock * shock - 1)
             states[index] += (b[index] + end_drift[index]) * dt[index] / 2
-            states[index] += noise * np.sqrt(dt[index]) / 4
+            states[index] += noise * np.sqrt(dt[index]) * scales[index] / 4
 
 
 @compile_kernel

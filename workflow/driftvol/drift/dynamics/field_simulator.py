@@ -33,46 +33,62 @@ class FieldSimulator:
 
     def compute_flow(self, states: Array) -> Array:
         """Compute the rate of change (m, d) of all the coordinates at `states` (m, d)."""
-        inside = self.reference.basis.clip_states(states, EXTRAPOLATION_MARGIN)
-        return complete_flow(self.drift(inside), states)
+        reference, d = self.reference, len(self.reference.basis.axes)
+        drift = self.drift(reference.basis.clip_states(states[:, :d], EXTRAPOLATION_MARGIN))
+        if states.shape[1] > d:
+            drift = drift - reference.frictions * states[:, d:]
+        return complete_flow(drift, states)
 
-    def draw_shocks(self, states: Array, dt: Array | float, rng: np.random.Generator) -> Array:
+    def compute_roots(self, states: Array) -> Array:
+        """Compute the Cholesky roots (m, k, k) of s s' at `states` (m, d)."""
+        return np.linalg.cholesky(
+            self.reference.diffusion(states[:, : len(self.reference.basis.axes)])
+        )
+
+    def draw_shocks(
+        self, states: Array, dt: Array | float, rng: np.random.Generator, scales: Array | float
+    ) -> Array:
         """Draw the noise (m, d) of an Euler step of `dt`, a number or of shape (m, 1)."""
-        roots = np.linalg.cholesky(self.reference.diffusion(states))
+        roots = self.compute_roots(states) * np.expand_dims(scales, -1)
         normal = rng.standard_normal((len(states), states.shape[1]))
-        shocks = np.einsum("mij,mj->mi", roots, normal[:, : roots.shape[1]]) * np.sqrt(dt)
-        if self.reference.order == 1:
+        k = roots.shape[1]
+        shocks = np.matvec(roots, normal[:, :k]) * np.sqrt(dt)
+        if states.shape[1] == k:
             return shocks
         # The integral of the noise, beyond the part that the trapezoid rule gives.
-        return np.hstack([roots[:, 0] * normal[:, 1:] * np.sqrt(dt**3 / 12), shocks])
+        return np.hstack([np.matvec(roots, normal[:, k:]) * np.sqrt(dt**3 / 12), shocks])
 
-    def advance_euler(self, states: Array, dt: Array | float, rng: np.random.Generator) -> Array:
+    def advance_euler(
+        self,
+        states: Array,
+        dt: Array | float,
+        rng: np.random.Generator,
+        scales: Array | float = 1.0,
+    ) -> Array:
         """Advance `states` (m, d) by one Euler step of `dt`."""
         flow = self.compute_flow(states)
-        return self._reflect(states + flow * dt + self.draw_shocks(states, dt, rng))
+        return self._reflect(states + flow * dt + self.draw_shocks(states, dt, rng, scales))
 
     def advance(
-        self, states: Array, duration: Array | float, substep_count: int, rng: np.random.Generator
+        self,
+        states: Array,
+        duration: Array | float,
+        substep_count: int,
+        rng: np.random.Generator,
+        scales: Array | float = 1.0,
     ) -> Array:
         """Advance `states` by `duration`, by Heun's scheme with s at the start of each sub-step."""
         dt = duration / substep_count
         for _ in range(substep_count):
             flow = self.compute_flow(states)
-            predicted = states + flow * dt + self.draw_shocks(states, dt, rng)
+            predicted = states + flow * dt + self.draw_shocks(states, dt, rng, scales)
             states = self._reflect(predicted + (self.compute_flow(predicted) - flow) * (dt / 2))
         return states
 
-    def simulate_paths(self, starts: Array, times: Array, rng: np.random.Generator) -> Array:
-        """Simulate from `starts` (count, d) at time zero, giving shape (count, len(times), d)."""
-        states, paths = starts, np.empty((len(starts), len(times), starts.shape[1]))
-        for index, duration in enumerate(np.diff(times, prepend=0)):
-            paths[:, index] = states = self.advance(
-                states, duration, self.count_substeps(duration), rng
-            )
-        return paths
-
     def compute_step_moments(self, states: Array, dt: Array, is_euler: bool) -> tuple[Array, Array]:
         """Approximate the steps of `states` (..., m + 1, d), by the trapezoid rule or Euler's."""
+        if self.reference.frictions is not None:  # the velocity is hidden, so any scale serves
+            return np.zeros(1), np.mean(np.diff(states[0], axis=-2) ** 2 / dt, axis=(0, 1)) * dt
         points, order = states.reshape(-1, states.shape[-1]), self.reference.order
         drift = self.compute_flow(points).reshape(states.shape)[..., order - 1 :]
         variance = np.diagonal(self.reference.diffusion(points), 0, 1, 2).reshape(drift.shape)

@@ -4,12 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from driftvol.drift.components.forcing import Forcing
+from driftvol.drift.components.jumps import Jumps
 from driftvol.drift.dynamics.tabulated import TabulatedDynamics
 from driftvol.drift.results.curve import RegionResult
 from driftvol.numerics.arrays import Array
 from driftvol.numerics.bands import compute_pointwise_critical_value
+lazy from driftvol.drift.dynamics.extended import ExtendedDynamics
 
 DRAW_COUNT = 600  # the tail probability of a 95% interval has a standard error of about 0.6%
+EXTENDED_DRAW_COUNT = 120  # each needs a sparse factorisation; the standard error is then 1.4%
 GRID_SIZE, EXTENSION_SIZE = 301, 100  # over the data, and beyond them; chosen during development
 MAX_LOG_DIFFUSION_ERROR = 10  # of a draw: with very few points it would overflow
 
@@ -105,15 +109,27 @@ class DerivedQuantities:
     def _tabulate(self, states: Array, sign: int = 1) -> TabulatedDynamics:
         """Tabulate the estimate, then the draws. With `sign` -1, the states are mirrored."""
         region = self.region
-        drifts, logs = region.draw_curves(states, DRAW_COUNT, np.random.default_rng(0))
+        extensions = [
+            region.model and region.model.find_component(kind) for kind in (Jumps, Forcing)
+        ]
+        rng, count = (
+            np.random.default_rng(0),
+            EXTENDED_DRAW_COUNT if any(extensions) else DRAW_COUNT,
+        )
+        drifts, logs = region.draw_curves(states, count, rng)
         estimate = region.log_diffusion(states)
         logs = np.clip(logs, estimate - MAX_LOG_DIFFUSION_ERROR, estimate + MAX_LOG_DIFFUSION_ERROR)
-        return TabulatedDynamics(
-            sign * states,
+        curves = (
             sign * np.vstack([region.drift(states), drifts]),
             np.exp(2 * np.vstack([estimate, logs])),
-            periodic=bool(region.drift.basis.period),
         )
+        periodic = bool(region.drift.basis.period)
+        if not any(extensions):
+            return TabulatedDynamics(sign * states, *curves, periodic)
+        jumps, forcings = (
+            (item, *(item.draw(rng) for _ in drifts)) if item else () for item in extensions
+        )
+        return ExtendedDynamics(sign * states, *curves, periodic, jumps, forcings, sign)
 
     def _summarise(self, values: Array) -> Array:
         """Reduce the estimate and the draws, along the first axis, to it and its limits."""

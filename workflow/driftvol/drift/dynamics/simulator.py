@@ -8,7 +8,6 @@ lazy from scipy.special import exprel
 
 from driftvol.drift.results.curve import RegionResult
 from driftvol.numerics.arrays import CHUNK_SIZE, Array, iter_chunks
-from driftvol.progress import track_items
 lazy from driftvol.drift.components.boundary import reflect_states
 lazy from driftvol.drift.dynamics import compiled
 
@@ -71,39 +70,42 @@ class DiffusionSimulator:
         """Count the sub-steps that a step of `duration` needs."""
         return int(duration * self.rate / MAX_RATE_PER_SUBSTEP) + 1
 
-    def simulate_paths(
-        self, starts: Array, times: Array, step_limit: float, rng: np.random.Generator
+    def compute_roots(self, states: Array) -> Array:
+        """Evaluate s at `states` (m, 1), giving shape (m, 1, 1)."""
+        return self.evaluate(states)[1][..., None]
+
+    def advance_euler(
+        self,
+        states: Array,
+        dt: Array | float,
+        rng: np.random.Generator,
+        scales: Array | float = 1.0,
     ) -> Array:
-        """Simulate from `starts` (k,) at time zero, to shape (k, n) at increasing `times` (n,).
-
-        No sub-step is longer than `step_limit`.
-        """
-        paths, states = np.empty((len(starts), len(times))), starts
-        durations = np.diff(times, prepend=0)
-        counts = np.ceil(durations / step_limit).astype(int)
-        for step in track_items(range(len(times)), "Simulating"):
-            if count := counts[step]:
-                states = self.advance(states, durations[step], count, rng)
-            paths[:, step] = states
-        return paths
-
-    def advance_euler(self, states: Array, dt: Array | float, rng: np.random.Generator) -> Array:
         """Advance `states` by one Euler step of `dt`."""
         drift, diffusion = self.evaluate(states)
-        states = states + drift * dt + diffusion * np.sqrt(dt) * rng.standard_normal(states.shape)
+        states = (
+            states
+            + drift * dt
+            + scales * diffusion * np.sqrt(dt) * rng.standard_normal(states.shape)
+        )
         return states if self.walls is None else reflect_states(states, self.walls)
 
     def advance(
-        self, states: Array, duration: Array | float, substep_count: int, rng: np.random.Generator
+        self,
+        states: Array,
+        duration: Array | float,
+        substep_count: int,
+        rng: np.random.Generator,
+        scales: Array | float = 1.0,
     ) -> Array:
         """Advance `states` by `duration`, with Platen's explicit scheme of weak order two."""
         flat = states.flatten()
-        dt = np.full(states.shape, duration / substep_count).ravel()
+        dt, scales = (np.full(states.shape, x).ravel() for x in (duration / substep_count, scales))
         curves = self.x, self.drift, self.diffusion, self.period or 0.0
         size = max(CHUNK_SIZE // len(flat), 1) if self.walls is None else 1
         for steps in iter_chunks(substep_count, size):
             shocks = rng.standard_normal((steps.stop - steps.start, len(flat)))
-            compiled.advance_states(flat, dt, shocks, *curves)
+            compiled.advance_states(flat, dt, scales, shocks, *curves)
             flat = flat if self.walls is None else reflect_states(flat, self.walls)
         return flat.reshape(states.shape)
 

@@ -31,6 +31,7 @@ class Stage(IntEnum):
 
     RIGID_DIFFUSION = auto()
     PILOT_PRIORS = auto()
+    COMPARISON = auto()  # the same priors, with a maximum precise enough to compare evidence
     ALL_PRIORS = auto()
 
 
@@ -55,6 +56,8 @@ def build_priors(model: Model, source: PriorSource, stage: Stage) -> list[Prior]
         [project_factor(model.drift, factor) for factor in alternatives],
         source.local_features if is_final else None,
     )
+    if model.formula_map is not None:
+        drift = Prior(drift.mean, zeros := np.zeros((model.drift.size, 1)), [zeros])
     alternatives = source.variance_factors if is_final else source.smooth_variance_factors
     alternatives = [] if stage is Stage.RIGID_DIFFUSION else alternatives
     alternatives = [project_factor(model.diffusion, factor) for factor in alternatives]
@@ -64,7 +67,13 @@ def build_priors(model: Model, source: PriorSource, stage: Stage) -> list[Prior]
     variances = [Prior(level * constant, fixed, alternatives) for level in levels]
     decades = [axis.is_logarithmic * axis.spacing * axis.size for axis in model.basis.axes[:k]]
     slopes = np.diag(np.maximum(decades, NOISE_SLOPE_DEVIATION))
-    return [*[drift] * k, *variances, Prior(model.parameters[model.blocks[-1]], slopes)]
+    effects = [
+        Prior(np.zeros(len(factors[0])), 0 * factors[0][:, :1], factors)
+        for factors in model.effects.block_factors
+    ]
+    extensions = [Prior(item.prior[0], np.diag(item.prior[1])) for item, _ in model.extensions]
+    noise = Prior(model.parameters[model.blocks[-1]], slopes)
+    return [*[drift] * k, *variances, *effects, *extensions, noise]
 
 
 def project_factor(term: Term, factor: Array) -> Array:

@@ -1,10 +1,14 @@
 """The start of a fit: its spaces, a linear model, and the diffusion that matches an Euler fit."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from driftvol.drift.components.base import Component
+from driftvol.drift.components.inertia import Inertia
 from driftvol.drift.model import Model
 from driftvol.drift.steps import Steps
+from driftvol.drift.terms.covariates import Covariate
 from driftvol.drift.terms.splines import SplineBasis
 from driftvol.drift.terms.tensor import TensorBasis
 from driftvol.drift.terms.term import POLYNOMIAL_DEGREE, Term
@@ -54,7 +58,12 @@ def refine_model(pilot: Model, coefficients: Array) -> Model:
 
 
 def create_linear_model(
-    states: Steps, k: int, basis: TensorBasis, units: Units, components: tuple[Component, ...]
+    states: Steps,
+    k: int,
+    basis: TensorBasis,
+    units: Units,
+    components: tuple[Component, ...],
+    covariates: tuple[Covariate, ...],
 ) -> Model:
     """Regress the changes of the last `k` coordinates of `states` on their starts.
 
@@ -85,7 +94,10 @@ def create_linear_model(
         coefficients[[index, k + index]] = basis.interpolate(values)
     weights = basis.locate(states.start).sum_rows(np.ones((len(states), 1)))[0].clip(0)
     terms = build_terms(basis, is_pilot=True)
-    model = Model(basis, units, k, weights / weights.sum(), *terms, components, recording)
+    model = Model(
+        basis, units, k, weights / weights.sum(), *terms, components, recording, covariates
+    )
+    model = replace(model, parameters=np.pad(recording, (len(model.effects.indices[0]), 0)))
     return model.with_curves(coefficients, *terms)
 
 
@@ -105,6 +117,14 @@ def create_free_model(linear: Model, states: Steps, fits_noise: bool) -> Model:
     model = linear.with_curves(coefficients, linear.drift, linear.diffusion)
     model.parameters[model.noise_levels] = fits_noise * max(variance - 4 * q, 0) / 6
     return model
+
+
+def add_inertia(linear: Model, steps: Steps) -> Model:
+    """Replace the curves of `linear` with those of a free particle with friction, from `steps`."""
+    inertia, k = Inertia.from_steps(steps, linear.units), steps.dimension
+    coefficients = np.zeros_like(linear.coefficients)
+    coefficients[k : 2 * k] = inertia.log_variances[:, None]
+    return linear.with_curves(coefficients, linear.drift, linear.diffusion).add_extension(inertia)
 
 
 def convert_euler_curves(model: Model) -> Array:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from driftvol.drift.components.base import Candidate
+from driftvol.drift.components.parametric import ParametricDrift
 from driftvol.drift.fitting.posterior import Conditional, CurvePosterior, CurveSystem
 from driftvol.drift.fitting.selection import Selection, select_components
 from driftvol.drift.likelihoods.base import Evaluation
@@ -33,7 +34,7 @@ class Iterate:
         Of all the curves, given the noise and the exposure.
     posterior : CurvePosterior
     systems, variance_systems : list of CurveSystem
-        Of each drift, and of each other curve whose priors were averaged.
+        Of each drift, and of each other curve or effect whose priors were averaged.
     converged : bool
     """
 
@@ -50,7 +51,9 @@ class Iterate:
     @property
     def degrees_of_freedom(self) -> float:
         """The effective number of parameters of the drifts."""
-        return sum(system.degrees_of_freedom for system in self.systems)
+        formula = self.model.find_extension(ParametricDrift)
+        count = len(formula[0].parameters) if formula else 0
+        return count + sum(system.degrees_of_freedom for system in self.systems)
 
     @property
     def step_length(self) -> float:
@@ -63,8 +66,12 @@ class Iterate:
 
     @property
     def log_evidence(self) -> float:
-        """Laplace's approximation of the log marginal likelihood, given the selected components."""
-        return self.evaluation.log_likelihood + self.curves.log_evidence
+        """Laplace's approximation of the log marginal likelihood, given the extensions."""
+        return (
+            self.evaluation.log_likelihood
+            + self.curves.log_evidence
+            + self.selection.log_occam_factor
+        )
 
 
 def solve_iterate(
@@ -108,7 +115,7 @@ def solve_iterate(
 def apply_step(model: Model, step: Array) -> Model:
     """Add `step` to the parameters. Beyond first order, it follows the likelihood's own scales."""
     k, step, constant = model.observed_count, step.copy(), model.diffusion.constant
-    for index, block in enumerate(model.blocks[k:-1], k):
+    for index, block in enumerate(model.blocks[k : len(model.terms)], k):
         change = model.diffusion.matrix @ step[block]
         level = change @ model.node_weights
         divisor = max(
@@ -121,5 +128,7 @@ def apply_step(model: Model, step: Array) -> Model:
         else:
             level = max(level, -MAX_LOG_STEP)
         step[block] += min(level, MAX_LOG_STEP) * constant
+    for extension, block in model.extensions:
+        step[block] /= max(np.abs(step[block]).max() / extension.max_step, 1)
     step[model.blocks[-1]] = step[model.blocks[-1]].clip(-MAX_LOG_STEP, MAX_LOG_STEP)
     return replace(model, parameters=model.parameters + step)

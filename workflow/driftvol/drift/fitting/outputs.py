@@ -1,6 +1,7 @@
 """From a fit in standard units to a result in the user's."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,13 +9,18 @@ import numpy as np
 from driftvol.drift.components.base import Component, sum_error_variances
 from driftvol.drift.components.boundary import Boundary
 from driftvol.drift.components.exposure import Exposure
+from driftvol.drift.components.extension import Extension
+from driftvol.drift.components.inertia import Inertia
+from driftvol.drift.components.jumps import Jumps
 from driftvol.drift.components.noise import Noise, compute_noise_coordinates
 from driftvol.drift.components.outliers import Outliers
-from driftvol.drift.fitting.errors import CurveErrors
-from driftvol.drift.fitting.iterate import Iterate
-from driftvol.drift.fitting.procedure import Problem
+from driftvol.drift.components.parametric import ParametricDrift
+from driftvol.drift.fitting.errors import CurveErrors, compute_alternative_shifts
+from driftvol.drift.fitting.procedure import Solution
 from driftvol.drift.likelihoods.choice import MAX_NONLINEARITY, compute_filter_inflation
 from driftvol.drift.results.curve import EXACT_RULE, RegionResult
+from driftvol.drift.results.effects import FittedEffects
+from driftvol.drift.results.fitted_model import FittedModel
 from driftvol.drift.results.spline import Spline
 from driftvol.drift.results.time_scale import TimeScaleError
 from driftvol.drift.schemes import CONTINUOUS, EULER
@@ -23,24 +29,31 @@ from driftvol.storage import Deferred
 lazy from driftvol.drift.results.field import DiffusionField, FieldResult
 
 SUMMARY_QUANTILES = np.linspace(0.005, 0.995, 100)  # the states over which curves are averaged
+ERROR_DRAW_COUNT = 12  # estimate to 40% a variance that is a small part of a forecast's
+GRID_SUBSTEP = 0.25  # of the filter that forecasts from a fit on the grid, whose steps are long
 
 
 class ResultBuilder:
-    """Builds a result from what `fit_model` returns, and the count of steps left out before it."""
+    """Builds a result from a `Solution`, and the count of steps left out before it."""
 
-    def __init__(
-        self, problem: Problem, iterate: Iterate, transition: str, screened_count: int
-    ) -> None:
+    def __init__(self, solution: Solution, screened_count: int) -> None:
+        problem, iterate, transition = solution.problem, solution.iterate, solution.likelihood.name
         self._problem, self._iterate, self._transition = problem, iterate, transition
-        self._model = model = iterate.model
+        self._solution, self._model = solution, (model := iterate.model)
+        screened_count += solution.dropped_count
         self._outlier_count = int(screened_count + iterate.evaluation.outlier_count)
         is_exact = transition in (EXACT_RULE, EULER)
         inflation = 1.0 if is_exact else compute_filter_inflation(model, len(problem.steps))
         self._errors = CurveErrors.from_iterate(iterate, problem.source, inflation)
-        self._components, k = self._list_components(), model.observed_count
+        self._shifts = np.array(list(map(self._errors.compute_shifts, range(len(model.terms)))))
+        if solution.search:
+            alternatives = compute_alternative_shifts(solution.search, problem.source)
+            self._shifts = np.hstack([self._shifts, alternatives.swapaxes(0, 1)])
+        k = model.observed_count
         self._coefficients = model.scales[:, None] * model.coefficients
         log_units = 2 * np.log(model.scales[:k, None]) + np.log(model.units.time)
         self._coefficients[k : 2 * k] += log_units
+        self._components = self._list_components()
 
     def build_region(self) -> RegionResult:
         """Build the result for a scalar state of order 1."""
@@ -52,13 +65,13 @@ class ResultBuilder:
             self._coefficients[0],
             errors.compute_covariance(0, 0),
             True,
-            shifts=errors.compute_shifts(0),
+            shifts=self._shifts[0],
         )
         log_diffusion = Spline(
             basis,
             self._coefficients[1] / 2,
             errors.compute_covariance(1, 1) / 4,
-            shifts=errors.compute_shifts(1) / 2,
+            shifts=self._shifts[1] / 2,
         )
         cross, weights = errors.compute_covariance(0, 1) / 2, self._model.node_weights
         states = data.quantile(SUMMARY_QUANTILES)
@@ -101,10 +114,11 @@ class ResultBuilder:
         k = model.observed_count
         weights = model.node_weights
         (rate, nonlinearity) = model.step_scales
+        if inertia := model.find_extension(Inertia):
+            rate = max(np.sqrt(rate), inertia[0].frictions.max() * model.units.time)
         # The bands of a field are symmetric, so the effects of absent components have both signs.
-        shifts = map(errors.compute_shifts, range(len(model.terms)))
         covariances = np.array(
-            [errors.compute_covariance(i, i) + x.T @ x for i, x in enumerate(shifts)]
+            [errors.compute_covariance(i, i) + x.T @ x for i, x in enumerate(self._shifts)]
         )
         drift, log_variance, correlation = np.split(self._coefficients, [k, 2 * k])
         spreads = np.square(self._coefficients - self._coefficients @ weights[:, None]) @ weights
@@ -143,7 +157,11 @@ class ResultBuilder:
         components = [
             replace(item, count=self._outlier_count) if isinstance(item, Outliers) else item
             for item in model.components
+            if not isinstance(item, Extension)
         ]
+        for extension, block in model.extensions:
+            fitted = replace(extension, covariance=self._errors.covariance[block, block])
+            components.append(self._scale_jumps(fitted) if isinstance(fitted, Jumps) else fitted)
         values, basis = np.vstack([selection.values, selection.limits]), self._problem.basis
         if "noise" in selection.present:
             slopes = model.parameters[model.blocks[-1]]
@@ -156,6 +174,58 @@ class ResultBuilder:
             components.append(Exposure(float(durations[0, 0]), durations[1:]))
         return tuple(components)
 
+    def _scale_jumps(self, jumps: Jumps) -> Jumps:
+        """Give `jumps` the size of a typical innovation, and the part of it that is not from s."""
+        model, k = self._model, self._model.observed_count
+        deviations = self._iterate.evaluation.residuals.deviations * model.units.lengths[-k:]
+        variances = np.exp(self._coefficients[k : 2 * k] @ model.node_weights) * model.units.time
+        hidden_variances = (deviations**2 - variances).clip(0)
+        return replace(
+            jumps,
+            deviations=np.sqrt(variances + hidden_variances),
+            hidden_variances=hidden_variances,
+        )
+
+    def _build_model(self) -> FittedModel:
+        model, errors, basis = self._model, self._errors, self._problem.basis
+        curves, draws = range(2 * model.observed_count), errors.draw_errors(ERROR_DRAW_COUNT)
+        curve_draws = [
+            draws[:, block] @ term.matrix.T
+            for term, block in zip(model.terms, model.blocks, strict=False)
+        ]
+        blocks = (
+            block for item, block in model.extensions if not isinstance(item, ParametricDrift)
+        )
+        effects, block = None, model.effect_parameters
+        if model.covariates:
+            systems = self._iterate.variance_systems[-len(model.effects.block_factors) :]
+            effects = FittedEffects(
+                model.effects,
+                model.units,
+                model.parameters[block],
+                errors.covariance[block, block],
+                np.array(
+                    [errors.maps[i] @ errors.covariance[model.blocks[i], block] for i in curves]
+                ),
+                np.array([system.posterior.log_bayes_factor for system in systems]),
+                np.median(self._problem.states.start, axis=0),
+            )
+        max_substep = (
+            GRID_SUBSTEP
+            if self._transition == EXACT_RULE
+            else self._solution.likelihood.max_substep
+        )
+        return FittedModel(
+            basis,
+            model.units,
+            model.coefficients,
+            (np.stack(curve_draws, axis=1), draws[:, block], *(draws[:, x] for x in blocks)),
+            tuple(item for item in self._components if not isinstance(item, ParametricDrift)),
+            effects,
+            self._problem.first_law,
+            max_substep,
+        )
+
     def _list_shared_fields(self) -> dict[str, Any]:
         iterate = self._iterate
         steps = self._problem.steps
@@ -163,6 +233,13 @@ class ResultBuilder:
         descriptions = {item.name: item.describe() for item in self._components}
         for name in iterate.selection.present:
             descriptions[name]["probability"] = iterate.selection.probabilities[name]
+        for extension, _ in self._model.extensions:
+            if isinstance(extension, ParametricDrift):
+                descriptions[extension.name]["log_bayes_factor"] = self._errors.weigh_formula()
+            elif (search := self._solution.search) and not isinstance(extension, Inertia):
+                descriptions[extension.name]["probability"] = search.compute_probability(
+                    extension.name
+                )
         if not self._outlier_count and "outliers" not in specification.required:
             descriptions.pop("outliers", None)
         exact, step = iterate.evaluation.exact, iterate.step
@@ -178,7 +255,8 @@ class ResultBuilder:
             "log_likelihood": float(iterate.evaluation.log_likelihood + gain - log_jacobian),
             "components": descriptions,
             "walls": self._find_limits("walls"),
-            "model_components": self._components,
+            "model": self._build_model(),
+            "select_formula": partial(self._errors.select_formula, self._problem.basis),
         }
 
     def _find_limits(self, kind: str) -> Array | None:

@@ -14,9 +14,9 @@ from driftvol.numerics.arrays import Array
 from driftvol.progress import track_items
 
 # All chosen during development.
-MAX_ITERATION_COUNTS = {Stage.RIGID_DIFFUSION: 5, Stage.PILOT_PRIORS: 12, Stage.ALL_PRIORS: 25}
+MAX_ITERATION_COUNTS = dict(zip(Stage, (5, 12, 25, 25), strict=True))
 # Of `Iterate.step_length`. The last step is taken, so the error that remains is a small part of it.
-TOLERANCES = {Stage.RIGID_DIFFUSION: 40.0, Stage.PILOT_PRIORS: 6.0, Stage.ALL_PRIORS: 0.4}
+TOLERANCES = dict(zip(Stage, (40.0, 6.0, 0.2, 0.4), strict=True))
 # The weights of the priors can keep the steps from shrinking. Within the posterior's own spread,
 # that counts as convergence.
 STALL_TOLERANCE = 1.0
@@ -48,7 +48,7 @@ class Scoring:
 
     def maximise(self, model: Model, stages: list[Stage], earlier: Iterate | None) -> Iterate:
         """Iterate from `model` through `stages`, starting with the priors that `earlier` chose."""
-        evaluation, factors = self._likelihood.evaluate(model), self._copy_factors(model, earlier)
+        evaluation, factors = self._evaluate(model), self._copy_factors(model, earlier)
         if not model.parameters[model.recording].any():
             tests = [(item, item.is_plausible) for item in self._candidates]
             correlations = evaluation.residuals.autocorrelation
@@ -80,7 +80,15 @@ class Scoring:
         if earlier is None:
             return [project_factor(model.drift, self._source.initial_factor)] * model.observed_count
         triples = zip(model.terms, earlier.model.terms, earlier.posterior.factors, strict=False)
-        return [project_factor(new, old.matrix @ factor) for new, old, factor in triples]
+        curves = [project_factor(new, old.matrix @ factor) for new, old, factor in triples]
+        return curves + earlier.posterior.factors[len(curves) :][: len(model.effects.block_factors)]
+
+    def _evaluate(self, model: Model) -> Evaluation:
+        evaluation = self._likelihood.evaluate(model)
+        if (matrix := model.formula_map) is None:
+            return evaluation
+        exact, robust = evaluation.exact.transform(matrix), evaluation.robust.transform(matrix)
+        return replace(evaluation, exact=exact, robust=robust)
 
     def _solve(self, model: Model, evaluation: Evaluation, posterior: CurvePosterior) -> Iterate:
         # A component that returns after its removal stays, so that the iteration cannot cycle.
@@ -90,6 +98,7 @@ class Scoring:
         self._present = iterate.selection.present
         return iterate
 
+    @np.errstate(all="ignore")  # a step whose likelihood is not finite is rejected
     def _search_line(
         self, model: Model, iterate: Iterate, max_fraction: float
     ) -> tuple[Model, Evaluation] | None:
@@ -98,7 +107,7 @@ class Scoring:
         self._fraction = min(max_fraction, 2 * self._fraction)
         while self._fraction >= MIN_STEP_FRACTION:
             step = self._fraction * iterate.step
-            evaluation = self._likelihood.evaluate(trial := apply_step(model, step))
+            evaluation = self._evaluate(trial := apply_step(model, step))
             gain = evaluation.log_likelihood - iterate.evaluation.log_likelihood
             curvature = step @ exact.information @ step
             error = (evaluation.exact.gradient - exact.shift(step).gradient)[curves.indices]

@@ -4,19 +4,19 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from scipy.special import softmax
 
 from driftvol.drift.components.base import Candidate
+from driftvol.drift.components.extension import LEVEL
 from driftvol.drift.likelihoods.base import Quadratic
 from driftvol.numerics.arrays import Array
 from driftvol.numerics.fisher_scoring import solve_in_box
 
-LEVEL = 0.95  # at which the intervals, and so the bands, have the posterior's probability
 # A parameter's posterior is integrated over this many standard errors on each side of its mode.
 GRID_RADIUS, GRID_SIZE = 6.0, 101
 # A needless component can multiply the error of an estimate, while the bands allow for one that is
 # left out. With these odds, noise is reported in about 1% of clean samples.
 MIN_ODDS = 4.0
+MIN_ERROR = 1e-12  # in limits: the grid over a posterior must exceed rounding error
 MIN_INFORMATION = 0.01  # in inverse squared limits: keeps an unidentified parameter where it is
 
 
@@ -33,12 +33,15 @@ class Selection:
         The mode under the candidates that are `present`.
     limits : ndarray, shape (2, q)
         Posterior quantiles, averaged over the alternatives.
+    log_occam_factor : float
+        The log of the likelihood's mean under the prior, over its value at `values`.
     """
 
     probabilities: dict[str, float]
     present: set[str]
     values: Array
     limits: Array
+    log_occam_factor: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +57,7 @@ class _Alternative:
     grid: Array
     distributions: Array
     log_bayes_factor: float
+    log_peak: float  # the same, for the likelihood at the mode
 
     @classmethod
     def integrate(cls, group: list[Candidate], quadratic: Quadratic, values: Array) -> Self:
@@ -68,7 +72,7 @@ class _Alternative:
         linear_term = quadratic.shift(-values).gradient[indices] * limits
         linear_term += MIN_INFORMATION * values[indices] / limits
         mode, covariance = solve_in_box(information, linear_term, 0, 1), np.linalg.inv(information)
-        estimates, errors = covariance @ linear_term, np.sqrt(np.diag(covariance))
+        estimates, errors = covariance @ linear_term, np.sqrt(np.diag(covariance)).clip(MIN_ERROR)
         ends = np.clip(mode + np.outer([-GRID_RADIUS, GRID_RADIUS], errors), 0, 1)
         grid = np.vstack([np.linspace(ends[0], ends[1], GRID_SIZE), np.ones(len(limits))])
         logs = grid * (estimates - grid / 2) / errors**2
@@ -77,9 +81,10 @@ class _Alternative:
         cells = (densities[:-2] + densities[1:-1]) / 2 * (grid[1] - grid[0]) * (1 - atoms)
         masses = np.cumsum(np.vstack([0 * atoms, cells, atoms * densities[-1]]), axis=0)
         mode = np.where(masses[-2] < masses[-1] / 2, 1, mode)
-        log_factor = np.sum(np.log(masses[-1]) + logs.max(axis=0))
+        log_peak = logs.max(axis=0).sum()
+        log_factors = np.log(masses[-1]).sum() + log_peak, log_peak
         names = {candidate.name for candidate in group}
-        return cls(names, indices, mode * limits, grid * limits, masses / masses[-1], log_factor)
+        return cls(names, indices, mode * limits, grid * limits, masses / masses[-1], *log_factors)
 
 
 def select_components(
@@ -91,12 +96,14 @@ def select_components(
     their effects. A candidate is selected if it has MIN_ODDS against none, or is `retained`. At
     zero this is a score test, so an absent component costs no second fit.
     """
-    selection = Selection({}, set(), np.zeros(len(values)), np.zeros((2, len(values))))
     priors = [candidate.probability for candidate in candidates]
     groups = [candidates] if 1 in priors else [[candidate] for candidate in candidates]
     alternatives = [_Alternative.integrate(group, quadratic, values) for group in groups]
-    log_factors = [0, *(alternative.log_bayes_factor for alternative in alternatives)]
-    weights = [0, 1] if 1 in priors else softmax(np.log([1 - sum(priors), *priors]) + log_factors)
+    log_priors = [-np.inf, 0] if 1 in priors else np.log([1 - sum(priors), *priors])
+    log_weights = np.add(log_priors, [0, *(item.log_bayes_factor for item in alternatives)])
+    log_total = float(np.logaddexp.reduce(log_weights))
+    weights = np.exp(log_weights - log_total)
+    selection = Selection({}, set(), np.zeros(len(values)), np.zeros((2, len(values))), log_total)
     levels, best_score = [(1 - LEVEL) / 2, (1 + LEVEL) / 2], MIN_ODDS * weights[0]
     for alternative, weight in zip(alternatives, weights[1:], strict=True):
         selection.probabilities.update(dict.fromkeys(alternative.names, float(weight)))
@@ -108,5 +115,10 @@ def select_components(
         if (score := np.inf if retained & alternative.names else weight) > best_score:
             best_score, mode = score, np.zeros(len(values))
             mode[alternative.indices] = alternative.mode
-            selection = replace(selection, present=alternative.names, values=mode)
+            selection = replace(
+                selection,
+                present=alternative.names,
+                values=mode,
+                log_occam_factor=log_total - alternative.log_peak,
+            )
     return selection

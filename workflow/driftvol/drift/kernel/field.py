@@ -64,7 +64,7 @@ def fit_kernel_field(dataset: Trajectories, bandwidths: Array | None) -> KernelF
     """
     if dataset.dimension != 2:
         raise InputError(f"nw-loocv takes one or two coordinates, not {dataset.dimension}")
-    data = Steps.from_trajectories(dataset, np.zeros(2)).drop_outliers()
+    data = Steps.from_trajectories(dataset, np.zeros(2)).drop_outliers(keeps_jumps=False)
     minimum = np.ptp(data.start, axis=0) * KNOTS_PER_BANDWIDTH / MAX_INTERVAL_COUNT
     if bandwidths is None:
         candidates = np.maximum(np.outer(RELATIVE_BANDWIDTHS, data.start.std(axis=0)), minimum)

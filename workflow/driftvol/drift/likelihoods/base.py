@@ -31,6 +31,10 @@ class Quadratic:
         """Return the same quadratic function about the parameters plus `step`."""
         return Quadratic(self.gradient - self.information @ step, self.information)
 
+    def transform(self, matrix: Array) -> Quadratic:
+        """Return it as a function of u, for a step of `matrix` @ u."""
+        return Quadratic(self.gradient @ matrix, matrix.T @ self.information @ matrix)
+
     def __mul__(self, weight: float) -> Quadratic:
         return Quadratic(weight * self.gradient, weight * self.information)
 
@@ -40,11 +44,15 @@ class Residuals:
     """The whitened innovations `values` (m, k), which are zero where a step is not used.
 
     `follows` (m,) is as in `Steps`, and `is_outlier` (m,) marks those with a reduced weight.
+    The filter also gives the `innovations` (m, k) before any reduction, and their typical standard
+    `deviations` (k,) over one standard step, before whitening.
     """
 
     values: Array
     follows: Array
     is_outlier: Array = field(default_factory=lambda: np.zeros(0, dtype=bool))
+    innovations: Array = field(default_factory=lambda: np.zeros(0))
+    deviations: Array = field(default_factory=lambda: np.zeros(0))
 
     @cached_property
     def autocorrelation(self) -> Array:
@@ -109,6 +117,7 @@ class Likelihood(ABC):
 
     name: str
     is_pooled = False
+    max_substep: float | None = None  # of a filter, in standard units
 
     @abstractmethod
     def evaluate(self, model: Model) -> Evaluation:

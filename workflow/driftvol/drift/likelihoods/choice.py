@@ -61,14 +61,14 @@ class LikelihoodChoice:
             GridLikelihood.create(self.steps, self.model, self.pilot_model) or self.create_filter()
         )
 
-    def create_filter(self) -> GaussianLikelihood:
+    def create_filter(self, may_pool: bool = True) -> GaussianLikelihood:
         """Create the filter's likelihood, on pooled steps unless it needs their residuals."""
         steps, model, periods = self.steps, self.model, self.model.basis.periods
         count = (self._nonlinearity / MAX_SUBSTEP_NONLINEARITY) ** (2 / 3)
         count = max(count, model.step_scales[0] / MAX_SUBSTEP_RATE, 1e-9) / self._tolerance
         count = min(count, MAX_SUBSTEP_COUNT)
-        is_poolable = all(component.is_poolable for component in model.components)
-        if self.has_hidden_errors or not is_poolable or (self._is_long and self._supports_grid):
+        may_pool &= model.is_poolable and not self.has_hidden_errors
+        if not may_pool or (self._is_long and self._supports_grid):
             return GaussianLikelihood(steps, periods, None if self.is_euler else 1 / count)
         count *= POOLED_REFINEMENTS[len(periods)]
         pooled = PooledSteps.from_steps(steps, model.basis, self.residuals.is_outlier)
@@ -80,7 +80,7 @@ class LikelihoodChoice:
     def _supports_grid(self) -> bool:
         needs_filter = any(component.needs_filter for component in self.model.components)
         return len(self.model.basis.axes) == 1 and not (
-            self.is_euler or self.has_exposure or needs_filter
+            self.is_euler or self.has_exposure or needs_filter or self.model.covariates
         )
 
     @property

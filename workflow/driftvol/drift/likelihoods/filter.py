@@ -14,7 +14,13 @@ from driftvol.drift.likelihoods.prediction import (
     take_continuous_step,
     take_euler_step,
 )
-from driftvol.drift.workspace import Workspace, count_dimensions
+from driftvol.drift.workspace import (
+    Workspace,
+    count_dimensions,
+    count_sizes,
+    get_sizes,
+    locate_hidden_inputs,
+)
 from driftvol.numerics.arrays import Array
 from driftvol.numerics.compilation import compile_kernel
 from driftvol.numerics.elementary import compute_log
@@ -30,6 +36,7 @@ from driftvol.numerics.small_matrices import (
 # replaced with one that spans the range, so that it does not spoil the rest of its track.
 MAX_STEP_SIZE = 3.0
 MIN_INNOVATION_VARIANCE = 1e-30  # in squared ranges of the data: the rounding error of a state
+MISSING_VARIANCE = 1e30  # of the error of a missing observation, which then changes nothing
 
 
 class Tape(NamedTuple):
@@ -40,8 +47,10 @@ class Tape(NamedTuple):
     jacobians : ndarray, shape (entries, moments + k (k + 3) / 2, inputs)
         Of the moments after each entry. At an observation there follow those of its predicted mean
         and packed covariance, both whitened.
-    positions : ndarray, shape (entries, points, n)
-        Of the quadrature points.
+    positions, points : ndarray, shape (entries, points, d)
+        Of the quadrature points, in knot intervals and in standard units.
+    laws : ndarray, shape (entries or 0, 3, n, n + 1)
+        The transition; and the covariance and the mean, before and after the update.
     last_entries : ndarray of int, shape (m,)
     residuals : ndarray, shape (m, k)
         The whitened innovations.
@@ -53,6 +62,8 @@ class Tape(NamedTuple):
 
     jacobians: Array
     positions: Array
+    points: Array
+    laws: Array
     last_entries: Array
     residuals: Array
     whiteners: Array
@@ -60,12 +71,14 @@ class Tape(NamedTuple):
     log_densities: Array
 
     @classmethod
-    def allocate(cls, work: Workspace, steps: tuple[Array, ...]) -> Self:
+    def allocate(cls, work: Workspace, steps: tuple[Array, ...], has_laws: bool = False) -> Self:
         """Allocate the tape for these arguments of `run_filter`."""
         (count, k), entry_count = steps[0].shape, steps[4].sum() + np.count_nonzero(~steps[3])
-        entries = (np.empty((entry_count, *work[name].shape)) for name in ("jacobian", "positions"))
+        sizes, n = count_sizes(*map(int, work["sizes"])), int(work["sizes"][0])
+        entries = (np.empty((entry_count, sizes[a], sizes[b])) for a, b in ("rw", "qd", "qd"))
+        laws = np.zeros((entry_count * has_laws, 3, n, n + 1))
         shapes = (count, k), (count, k, k), count, count
-        return cls(*entries, np.empty(count, np.intp), *map(np.empty, shapes))  # type: ignore[call-arg]
+        return cls(*entries, laws, np.empty(count, np.intp), *map(np.empty, shapes))  # type: ignore[call-arg]
 
 
 @compile_kernel
@@ -75,6 +88,10 @@ def _begin_track(work: Workspace) -> None:
     copy_matrix(work.first_covariance, work.covariance, n)
     for i in range(n):
         work.state[i] = work.first_mean[i]
+        for j in range(i + 1):
+            for parameter in range(1, locate_hidden_inputs(work)[0]):
+                entry = compute_packed_index(i, j), locate_hidden_inputs(work)[1] + parameter
+                work.covariance_tangent[entry] = work.hidden_tangents[parameter, 2, i, j]
     for i in range(k):
         for j in range(k):
             is_spread = work.noise[i, i] < work.first_covariance[i, i]
@@ -119,10 +136,10 @@ def _score_observation(work: Workspace) -> tuple[float, float]:
     add_congruent_tangent(work.inverse, work.covariance_tangent, jacobian, first_row, k, k, width)
     add_congruent_tangent(work.inverse, work.noise_tangent, jacobian, first_row, k, k, width)
     if weight < 1:  # so that the filter follows a jump, and does not reject all that comes after
-        inflation = 1 / np.sqrt(weight)
+        inflation, d = 1 / np.sqrt(weight), get_sizes(work)[1]
         for i in range(n):
             for j in range(n):
-                work.covariance[i, j] *= inflation
+                work.covariance[i, j] *= inflation if i < d and j < d else 1.0
     return weight, log_density
 
 
@@ -131,9 +148,8 @@ def _update_state(work: Workspace) -> None:
     """Apply the Kalman update, in Joseph's form, and write the moments' rows of the Jacobian."""
     (n, k, _, width), jacobian = count_dimensions(work), work.jacobian
     _whiten_innovation(work, k)
-    for i in range(
-        k
-    ):  # `spread` is the inverse covariance of the innovation, `shift` their product
+    # `spread` is the inverse covariance of the innovation, and `shift` their product.
+    for i in range(k):
         work.shift[i] = 0.0
         for j in range(k):
             work.shift[i] += work.inverse[j, i] * work.vector[j]
@@ -172,8 +188,8 @@ def _update_state(work: Workspace) -> None:
 @compile_kernel
 def _predict_state(work: Workspace, coefficients: Array, duration: float) -> bool:
     """Advance the state by one sub-step of `duration`, and tell whether it stays in bounds."""
-    n, _, moment_count, width = count_dimensions(work)
-    for row in range(len(work.jacobian)):
+    n, k, moment_count, width = count_dimensions(work)
+    for row in range(moment_count + k * (k + 3) // 2):
         for index in range(width):
             work.jacobian[row, index] = 0.0
             if row < n:
@@ -204,9 +220,29 @@ def _reset_state(work: Workspace, start: Array, step: int, variance: float) -> N
     """Put the observed coordinates at `start[step]`, and give a hidden one its first law."""
     n, k, _, _ = count_dimensions(work)
     for i in range(n):
-        work.state[i] = start[step, i] if i < k else work.first_mean[i]
+        is_observed = i < k and not np.isnan(start[step, i])
+        work.state[i] = start[step, i] if is_observed else work.first_mean[i]
         for j in range(n):
             work.covariance[i, j] = (i == j) * (variance if i < k else work.first_covariance[i, i])
+
+
+@compile_kernel
+def _record_law(work: Workspace, laws: Array, entry: int, stage: int) -> None:
+    """Write the transition, and the state's law at this `stage`, if the tape has `laws`."""
+    n = get_sizes(work)[0]
+    for i in range(n if len(laws) else 0):
+        laws[entry, stage, i, n] = work.state[i]
+        for j in range(n):
+            laws[entry, 0, i, j] = work.mean_tangent[i, j]
+            laws[entry, stage, i, j] = work.covariance[i, j]
+
+
+@compile_kernel
+def _set_innovation(work: Workspace, observations: Array, step: int) -> None:
+    for i in range(get_sizes(work)[2]):
+        work.innovation[i] = observations[step, i] - work.state[i]
+        if np.isnan(observations[step, i]):
+            work.innovation[i], work.noise[i, i] = 0.0, MISSING_VARIANCE
 
 
 @compile_kernel
@@ -214,18 +250,22 @@ def run_filter(
     work: Workspace,
     coefficients: Array,
     steps: tuple[Array, Array, Array, Array, Array],
+    effects: Array,
     tape: Tape,
 ) -> None:
     """Filter m steps from the state in `work`, and fill `tape`.
 
     `steps` has the starts and ends (m, k), the durations, whether each step follows the one before
-    it, and the numbers of sub-steps.
+    it, and the numbers of sub-steps. An end may be NaN. `effects` has shape (m or 0, k, d + 2).
     """
-    n, k, moment_count, width = count_dimensions(work)
+    (n, k, moment_count, width), d = count_dimensions(work), get_sizes(work)[1]
     start, end, dt, follows, substep_counts = steps
     entry = 0
     for step in range(len(dt)):
         count = substep_counts[step]
+        for i in range(k if len(effects) else 0):
+            for index in range(d + 2):
+                work.effects[i, index] = effects[step, i, index]
         for substep in range(1 if follows[step] else 0, count + 1):
             duration = dt[step] / count if substep else 0.0
             if not substep:
@@ -235,10 +275,12 @@ def run_filter(
                 duration = 0.0
             if substep:
                 limit_moments(work, substep == count)
-            for point in range(2 * n + 1):
-                for i in range(n):
+            for point in range(2 * d + 1):
+                for i in range(d):
                     tape.positions[entry, point, i] = work.positions[point, i]
+                    tape.points[entry, point, i] = work.points[point, i]
             if 0 < substep < count:
+                _record_law(work, tape.laws, entry, 1)
                 for index in range(width):
                     for i in range(n):
                         work.jacobian[i, index] = work.mean_tangent[i, index]
@@ -249,18 +291,19 @@ def run_filter(
                 add_noise_variances(work)
                 if not substep:
                     _begin_track(work)
-                for i in range(k):
-                    observed = end[step, i] if substep else start[step, i]
-                    work.innovation[i] = observed - work.state[i]
-                if substep:
+                    _set_innovation(work, start, step)
+                else:
+                    _set_innovation(work, end, step)
                     tape.weights[step], tape.log_densities[step] = _score_observation(work)
                     tape.last_entries[step] = entry
                     for i in range(k):
                         tape.residuals[step, i] = work.vector[i]
                         for j in range(k):
                             tape.whiteners[step, i, j] = work.inverse[i, j]
+                _record_law(work, tape.laws, entry, 1)
                 _update_state(work)
-            for row in range(len(work.jacobian)):
+            _record_law(work, tape.laws, entry, 2)
+            for row in range(moment_count + k * (k + 3) // 2):
                 for index in range(width):
                     tape.jacobians[entry, row, index] = work.jacobian[row, index]
             entry += 1

@@ -1,15 +1,21 @@
 """The likelihood of the Gaussian filter, for a state of any dimension."""
 
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from itertools import pairwise
 from operator import add
 
 import numpy as np
 
+from driftvol.drift.components.extension import HiddenState
+from driftvol.drift.components.jumps import Jumps
+from driftvol.drift.components.mobility import Mobility
 from driftvol.drift.components.outliers import MAX_OUTLIER_WEIGHT
 from driftvol.drift.likelihoods.base import Evaluation, Likelihood, Quadratic, Residuals
 from driftvol.drift.likelihoods.filter import Tape, run_filter
+from driftvol.drift.likelihoods.path_scales import FIRST_PASS_COUNT, PathPosterior, PathScores
 from driftvol.drift.likelihoods.pooling import PooledSteps
+from driftvol.drift.likelihoods.scores import score_mixture, score_normal_law
 from driftvol.drift.likelihoods.sensitivities import propagate_sensitivities
 from driftvol.drift.model import Model
 from driftvol.drift.schemes import EULER
@@ -24,6 +30,23 @@ MIN_FIRST_STATE_COUNT = 20  # with fewer tracks, a first state has the law of al
 # In mean squared steps: added to the variance of the first states, which may all be equal.
 MIN_FIRST_VARIANCE = 1e-4
 ANGLE_VARIANCE = 1e6  # of a first angle, in squared periods: effectively flat
+
+
+@dataclass(frozen=True, eq=False)
+class _Sums:
+    """Sums over steps. `means` and `variances` are the derivatives through those predictions."""
+
+    log_likelihood: float
+    means: Quadratic
+    variances: Quadratic
+    outlier_count: float
+    log_deviations: Array
+
+    def __add__(self, other: _Sums) -> _Sums:
+        return _Sums(*map(add, vars(self).values(), vars(other).values(), strict=True))
+
+    def __mul__(self, weight: float) -> _Sums:
+        return _Sums(*(value * weight for value in vars(self).values()))
 
 
 class GaussianLikelihood(Likelihood):
@@ -49,6 +72,7 @@ class GaussianLikelihood(Likelihood):
         residuals: Residuals | None = None,
     ) -> None:
         self.name, self._residuals = "gaussian" if max_substep else EULER, residuals
+        self.max_substep = max_substep
         self._pooled = data if isinstance(data, PooledSteps) else None
         self.is_pooled = self._pooled is not None
         self._steps = steps = data.steps if isinstance(data, PooledSteps) else data
@@ -58,68 +82,121 @@ class GaussianLikelihood(Likelihood):
         self._counts = (
             self._pooled.counts if self._pooled else indices >= len(periods) - steps.dimension
         )
-        substep_counts = np.ceil(steps.dt / (max_substep or np.inf)).clip(1, MAX_SUBSTEP_COUNT)
-        self._arrays = steps.start, steps.end, steps.dt, indices > 0, substep_counts.astype(np.int8)
+        substep_counts = count_substeps(steps.dt, max_substep)
+        self._arrays = steps.start, steps.end, steps.dt, indices > 0, substep_counts
+        self._design = np.empty((len(steps), 0)) if steps.design is None else steps.design
+        self._posteriors: dict[int, PathPosterior] = {}  # by the first step of their chunk
         firsts = np.append(np.flatnonzero(indices == 0), len(steps))
         bounds = firsts[np.searchsorted(firsts, [*range(0, len(steps), CHUNK_SIZE), len(steps)])]
         self._chunks = [slice(*pair) for pair in pairwise(sorted(set(bounds)))]
-        self._first_law = _estimate_first_law(
-            steps, self._counts if self._pooled else None, periods
-        )
-
-    def evaluate(self, model: Model) -> Evaluation:
-        mean, covariance = self._first_law
-        arguments = model.build_filter_model()._replace(
-            first_mean=mean, first_covariance=covariance, is_euler=self.name == EULER
-        )
-        residuals = Residuals(
-            np.empty(self._steps.start.shape), self._steps.follows, np.empty(len(self._steps), bool)
-        )
-        evaluate_chunk = partial(self._evaluate_chunk, model, arguments, residuals)
-        sums = zip(*map_items(evaluate_chunk, self._chunks, "Filtering"), strict=True)
-        log_likelihood, means, variances, outlier_count = (reduce(add, x) for x in sums)
-        residuals = self._residuals or residuals
-        robust = means * residuals.mean_weight + variances * residuals.variance_weight
-        return Evaluation(log_likelihood, means + variances, robust, residuals, outlier_count)
+        self._first_law = estimate_first_law(steps, self._counts if self._pooled else None, periods)
 
     @np.errstate(all="ignore")  # a trial step may diverge, and is then rejected
+    def evaluate(self, model: Model) -> Evaluation:
+        arguments = model.build_filter_model(self._first_law, self.name == EULER)
+        (count, k), follows = self._steps.start.shape, self._steps.follows
+        output = Residuals(
+            np.empty((count, k)), follows, np.empty(count, bool), np.empty((count, k))
+        )
+        evaluate_chunk = partial(self._evaluate_chunk, model, arguments, output)
+        sums = reduce(add, map_items(evaluate_chunk, self._chunks, "Filtering"))
+        deviations = np.exp(sums.log_deviations / self._counts.sum())
+        residuals = self._residuals or replace(output, deviations=deviations)
+        exact, weights = (
+            sums.means + sums.variances,
+            (residuals.mean_weight, residuals.variance_weight),
+        )
+        robust = sums.means * weights[0] + sums.variances * weights[1]
+        if model.find_extension(Mobility):  # integration joins the two parts
+            robust = exact * min(weights)
+        log_likelihood = sums.log_likelihood if np.isfinite(exact.information.trace()) else np.nan
+        return Evaluation(log_likelihood, exact, robust, residuals, int(sums.outlier_count))
+
+    @np.errstate(all="ignore")  # again, as each thread has its own state
     def _evaluate_chunk(
         self, model: Model, arguments: FilterModel, output: Residuals, chunk: slice
-    ) -> tuple[float, Quadratic, Quadratic, int]:
-        """Sum over the steps in `chunk`, and write their residuals to `output`."""
+    ) -> _Sums:
+        """Sum over the steps in `chunk`, with any log variances of their paths integrated out."""
+        if not (found := model.find_extension(Mobility)):
+            return self._sum_steps(model, arguments, output, chunk, None)
+        (mobility, block), steps, size = found, self._steps, len(model.parameters)
+        _, firsts, paths = np.unique(steps.path[chunk], return_index=True, return_inverse=True)
+        remoteness = mobility.compute_remoteness(steps.start[chunk][firsts])
+        posterior = self._posteriors.get(chunk.start)
+        posterior = posterior or PathPosterior.from_counts(
+            np.bincount(paths) * steps.dimension, mobility
+        )
+        for _ in range(1 if chunk.start in self._posteriors else FIRST_PASS_COUNT):
+            scores = [PathScores.allocate(paths, x, size) for x in posterior.list_log_scales()]
+            first, second = (self._sum_steps(model, arguments, output, chunk, x) for x in scores)
+            posterior, gain, quadratic = posterior.update(scores, mobility, remoteness, block)
+        if np.isfinite(gain):
+            self._posteriors[chunk.start] = posterior
+        sums = (first + second) * 0.5
+        return replace(
+            sums, log_likelihood=sums.log_likelihood + gain, variances=sums.variances + quadratic
+        )
+
+    def _sum_steps(
+        self,
+        model: Model,
+        arguments: FilterModel,
+        output: Residuals,
+        chunk: slice,
+        by_path: PathScores | None,
+    ) -> _Sums:
+        """Sum over the steps in `chunk`, and write their residuals to `output`.
+
+        `by_path` gives each path's log variance, and receives its scores.
+        """
         work, k, size = create_workspace(arguments), model.observed_count, len(model.parameters)
-        moments = np.zeros((len(work["jacobian"]) - len(work["values"]), size))
+        n = len(arguments.coupling)
+        moments = np.zeros((n * (n + 3) // 2, size))
         spaces = [(term.axis_functions, term.indices) for term in (model.drift, model.diffusion)]
-        first, second = np.transpose([(i, j) for i in range(k) for j in range(i + 1)])
-        # The information on a variance is half that on a covariance.
-        is_diagonal = (first == second)[:, None]
-        scales = np.where(is_diagonal, 0.5**0.5, 1)
-        means = variances = Quadratic(np.zeros(size), np.zeros((size, size)))
-        log_likelihood, outlier_count = 0.0, 0
+        hidden_starts = (x.start for item, x in model.extensions if isinstance(item, HiddenState))
+        last_count = size - next(hidden_starts, model.blocks[-1].start)
+        jumps, parts = model.find_extension(Jumps), []
         for batch in iter_chunks(chunk.stop - chunk.start, BATCH_SIZE):
-            steps = tuple(array[chunk][batch] for array in self._arrays)
-            tape, counts = Tape.allocate(work, steps), self._counts[chunk][batch].astype(float)
-            run_filter(work, arguments.coefficients, steps, tape)
-            roots, weights = np.sqrt(counts), np.sqrt(tape.weights)
-            factors = np.vstack([*[roots * weights] * k, roots * scales])
-            rows = np.empty((*factors.shape, size))
-            propagate_sensitivities(work, tape, *spaces, factors, moments, rows)
-            residuals = tape.residuals.T * weights
-            products = residuals[first] * residuals[second] - is_diagonal
-            log_likelihood += counts @ (tape.log_densities - k * np.log(2 * np.pi) / 2)
-            if self._pooled:
-                spreads = (
-                    tape.whiteners @ self._pooled.covariances[chunk][batch] @ tape.whiteners.mT
+            rows = slice(chunk.start + batch.start, chunk.start + batch.stop)
+            steps, design = tuple(array[rows] for array in self._arrays), self._design[rows]
+            effects = np.empty((0, *model.effects.shape))
+            if model.covariates or by_path:
+                effects = model.effects.evaluate(design, model.parameters[model.effect_parameters])
+                effects[..., -1] += by_path.log_scales[by_path.paths[batch], None] if by_path else 0
+            tape, counts = Tape.allocate(work, steps), self._counts[rows].astype(float)
+            run_filter(work, arguments.coefficients, steps, effects, tape)
+            if jumps:
+                scores = score_mixture(tape, counts, steps[2], *jumps)
+            else:
+                covariances = self._pooled.covariances[rows] if self._pooled else None
+                scores = score_normal_law(tape, counts, covariances)
+            derivatives = np.empty((*scores.factors.shape, size))
+            covariates = design, *model.effects.indices
+            propagate_sensitivities(
+                work, tape, *spaces, covariates, last_count, scores.factors, moments, derivatives
+            )
+            equations = scores.build_design(derivatives), scores.responses
+            if by_path:
+                by_path.add_steps(batch, *equations, model.variance_direction)
+            output.innovations[rows] = tape.residuals * (counts > 0)[:, None]
+            output.values[rows] = output.innovations[rows] * np.sqrt(scores.weights)[:, None]
+            output.is_outlier[rows] = scores.weights < 1
+            precisions = np.diagonal(tape.whiteners, 0, 1, 2) * np.sqrt(steps[2])[:, None]
+            parts.append(
+                _Sums(
+                    scores.log_likelihood,
+                    _sum_rows(*(array[:k] for array in equations)),
+                    _sum_rows(*(array[k:] for array in equations)),
+                    0 if jumps else int(np.sum(tape.weights < MAX_OUTLIER_WEIGHT)),
+                    -counts @ np.log(precisions),
                 )
-                products += spreads[:, first, second].T
-                log_likelihood -= np.einsum("m,mii->", counts, spreads) / 2
-            means += _sum_rows(rows[:k], residuals * roots)
-            variances += _sum_rows(rows[k:], products * factors[k:])
-            outlier_count += int(np.sum(tape.weights < MAX_OUTLIER_WEIGHT))
-            output.values[chunk][batch] = (residuals * (counts > 0)).T
-            output.is_outlier[chunk][batch] = tape.weights < 1
-        is_finite = np.isfinite(means.information.trace() + variances.information.trace())
-        return log_likelihood if is_finite else np.nan, means, variances, outlier_count
+            )
+        return reduce(add, parts)
+
+
+def count_substeps(dt: Array, max_substep: float | None) -> Array:
+    """Count the filter's sub-steps in each of the steps `dt`. None means one."""
+    return np.ceil(dt / (max_substep or np.inf)).clip(1, MAX_SUBSTEP_COUNT).astype(np.int8)
 
 
 def _sum_rows(rows: Array, responses: Array) -> Quadratic:
@@ -127,7 +204,7 @@ def _sum_rows(rows: Array, responses: Array) -> Quadratic:
     return Quadratic(responses.ravel() @ design, design.T @ design)
 
 
-def _estimate_first_law(steps: Steps, counts: Array | None, periods: Array) -> tuple[Array, Array]:
+def estimate_first_law(steps: Steps, counts: Array | None, periods: Array) -> tuple[Array, Array]:
     """Estimate the mean and the covariance of the first recorded state of a track."""
     rows = np.flatnonzero(~steps.follows)
     if len(rows) < MIN_FIRST_STATE_COUNT:

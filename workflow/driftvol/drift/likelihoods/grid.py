@@ -39,10 +39,14 @@ class GridLikelihood(Likelihood):
         self._noise_coordinates = compute_noise_coordinates(model.basis, grid.centres[:, None])[
             :, 0
         ]
+        self._matrices = (
+            axis.build_extrapolating_matrix(grid.centres),
+            axis.build_matrix(grid.centres),
+        )
         self._to_cells = block_diag(
-            axis.build_extrapolating_matrix(grid.centres) @ model.drift.matrix,
-            axis.build_matrix(grid.centres) @ model.diffusion.matrix,
-            [[0.0, 1.0, 0.0]],  # the level of the noise
+            self._matrices[0] @ model.drift.matrix,
+            self._matrices[1] @ model.diffusion.matrix,
+            np.eye(len(model.parameters))[model.noise_levels, model.blocks[2].start :],
         )
         widths = np.interp(self._data.end, grid.centres, grid.widths)
         self._log_width_sum = float(np.log(widths).sum())
@@ -66,7 +70,7 @@ class GridLikelihood(Likelihood):
             ObservationModel.deconvolve(self._transitions, self._binning_variance, variance)
             for variance in (noise, noise + change * shape)
         )
-        curves = np.split((self._to_cells @ model.parameters)[:-1], 2)
+        curves = list(map(np.matmul, self._matrices, model.coefficients, strict=True))
         likelihood = TransitionLikelihood(self._transitions, observation, *curves)
         derivative = likelihood.compute_mass_change(perturbed) / change
         exact = Quadratic(

@@ -7,7 +7,13 @@ of the states that the sub-step passes through. That linear diffusion is then so
 import numpy as np
 
 from driftvol.drift.terms.tensor_compiled import evaluate_axis
-from driftvol.drift.workspace import Workspace, count_dimensions
+from driftvol.drift.workspace import (
+    Workspace,
+    count_dimensions,
+    get_first_driven,
+    get_sizes,
+    locate_hidden_inputs,
+)
 from driftvol.numerics.arrays import Array
 from driftvol.numerics.compilation import compile_kernel
 from driftvol.numerics.elementary import compute_exp, compute_log
@@ -44,9 +50,9 @@ def _locate_state(work: Workspace, axis: int, x: float) -> float:
 @compile_kernel
 def _evaluate_curves(work: Workspace, coefficients: Array, point: int, is_drift: bool) -> None:
     """Write the drifts, or else the other curves, at one of `work.positions` to `work.values`."""
-    n, k, _, _ = count_dimensions(work)
+    _, d, k = get_sizes(work)
     size, first, count = int(work.axis_size), 0, 1
-    for axis in range(n):
+    for axis in range(d):
         interval, factors = evaluate_axis(work.positions[point, axis], size, is_drift)
         for index in range(count - 1, -1, -1):
             value = work.splines[index] if axis else 1.0
@@ -55,28 +61,35 @@ def _evaluate_curves(work: Workspace, coefficients: Array, point: int, is_drift:
         first, count = first * size + interval, 4 * count
     for curve in range(0 if is_drift else k, k if is_drift else k * (k + 3) // 2):
         total = 0.0
-        for index in range(4**n):
+        for index in range(4**d):
             row = first + (index & 3) + size * ((index >> 2 & 3) + size * (index >> 4))
             total += work.splines[index] * coefficients[np.uint64(row), curve]
         work.values[curve] = total
+    for i in range(k):
+        if is_drift:
+            work.values[i] += work.effects[i, 0]
+            for axis in range(d):
+                work.values[i] += work.effects[i, 1 + axis] * work.points[point, axis]
+        else:
+            work.values[k + i] += work.effects[i, d + 1]
 
 
 @compile_kernel
-def _get_point_weight(point: int, n: int) -> float:
-    return 1 / 6 if point else 1 - n / 3
+def _get_point_weight(work: Workspace, point: int) -> float:
+    return 1 / 6 if point else 1 - get_sizes(work)[1] / 3
 
 
 @compile_kernel
 def _add_diffusion(work: Workspace, point: int) -> None:
     """Add one point's share of `work.diffusion`, and write its derivatives."""
-    n, k, moment_count, _ = count_dimensions(work)
-    offset, point_count, pair = n - k, 2 * n + 1, 2 * k
+    _, k, moment_count, _ = count_dimensions(work)
+    offset, point_count, pair = get_first_driven(work), 2 * get_sizes(work)[1] + 1, 2 * k
     for i in range(k):
         work.values[k + i] = compute_exp(min(work.values[k + i], MAX_LOG_VARIANCE) / 2)
     for i in range(k):
         for j in range(i, k):
             row = compute_packed_index(offset + i, offset + j)
-            term = _get_point_weight(point, n) * work.values[k + i] * work.values[k + j]
+            term = _get_point_weight(work, point) * work.values[k + i] * work.values[k + j]
             if j > i:
                 correlation = 1 - 2 / (1 + compute_exp(2 * work.values[pair]))
                 column = moment_count + pair * point_count + point
@@ -90,29 +103,51 @@ def _add_diffusion(work: Workspace, point: int) -> None:
 
 
 @compile_kernel
-def linearise_model(work: Workspace, coefficients: Array) -> None:
-    """Compute `work.flow`, `work.slope` and `work.diffusion` under N(`centre`, `spread`)."""
-    n, k, _, _ = count_dimensions(work)
-    offset, knots = n - k, work.knots
-    for i in range(n):
-        stretch = knots[i, 1] ** 2 + (work.centre[i] - knots[i, 0]) ** 2
-        work.floors[i] = stretch * (MIN_SPREAD * knots[i, 3]) ** 2
-        work.flow[i] = work.centre[n - 1] if i < offset else 0.0
-        for j in range(n):
-            work.slope[i, j], work.diffusion[i, j] = 1.0 if i < offset <= j else 0.0, 0.0
-    factor_matrix(work.spread, work.floors, work.root, work.inverse, n)
-    for point in range(2 * n + 1):
+def _place_points(work: Workspace) -> None:
+    """Place the quadrature points under the law of the arguments, and set their slope weights."""
+    (n, d, _), knots = get_sizes(work), work.knots
+    for a in range(d):
+        work.vector[a] = work.centre[a] if n == d else 0.0
+        for b in range(d):
+            work.product[a, b] = work.spread[a, b] if n == d else 0.0
+        for j in range(0 if n == d else n):
+            work.vector[a] += work.arguments[a, j] * work.centre[j]
+        stretch = knots[a, 1] ** 2 + (work.vector[a] - knots[a, 0]) ** 2
+        work.floors[a] = stretch * (MIN_SPREAD * knots[a, 3]) ** 2
+    if n > d:
+        add_congruent(work.arguments, work.spread, work.product, d, n)
+    factor_matrix(work.product, work.floors, work.root, work.inverse, d)
+    for point in range(2 * d + 1):
         column = max(point - 1, 0) >> 1
         radius = QUADRATURE_RADIUS * (2 * (point & 1) - 1) if point else 0.0
-        for i in range(n):
-            state = work.centre[i] + radius * work.root[i, column]
-            work.positions[point, i] = _locate_state(work, i, state)
-            work.slope_weights[point, i] = radius / 6 * work.inverse[column, i]
-    for point in range(2 * n + 1):
+        for a in range(d):
+            work.points[point, a] = work.vector[a] + radius * work.root[a, column]
+            work.positions[point, a] = _locate_state(work, a, work.points[point, a])
+        for j in range(n):
+            weight = work.inverse[column, j] if n == d else 0.0
+            for a in range(0 if n == d else d):
+                weight += work.inverse[column, a] * work.arguments[a, j]
+            work.slope_weights[point, j] = radius / 6 * weight
+
+
+@compile_kernel
+def linearise_model(work: Workspace, coefficients: Array) -> None:
+    """Compute `work.flow`, `work.slope` and `work.diffusion` under N(`centre`, `spread`)."""
+    (n, k, _, _), offset = count_dimensions(work), get_first_driven(work)
+    for i in range(n):
+        work.flow[i] = 0.0
+        for j in range(n):
+            work.flow[i] += work.coupling[i, j] * work.centre[j]
+            work.slope[i, j], work.diffusion[i, j] = (
+                work.coupling[i, j],
+                work.hidden_diffusion[i, j],
+            )
+    _place_points(work)
+    for point in range(2 * get_sizes(work)[1] + 1):
         _evaluate_curves(work, coefficients, point, True)
         _evaluate_curves(work, coefficients, point, False)
         for i in range(k):
-            work.flow[offset + i] += _get_point_weight(point, n) * work.values[i]
+            work.flow[offset + i] += _get_point_weight(work, point) * work.values[i]
             for j in range(n):
                 work.slope[offset + i, j] += work.slope_weights[point, j] * work.values[i]
         _add_diffusion(work, point)
@@ -171,6 +206,22 @@ def _advance_covariance(work: Workspace, covariance: Array, n: int) -> None:
 
 
 @compile_kernel
+def _add_flow_tangent(
+    work: Workspace, column: int, source: int, weight: float, mean: float
+) -> None:
+    """Add the effect of input `column`, which changes the flow of the coordinate `source`.
+
+    That change has this `mean`, and the covariance `work.innovation` with the final state.
+    """
+    for i in range(get_sizes(work)[0]):
+        work.mean_tangent[i, column] += weight * work.factor[i, source] * mean
+        for j in range(i + 1):
+            term = work.factor[i, source] * work.innovation[j]
+            term += work.factor[j, source] * work.innovation[i]
+            work.covariance_tangent[compute_packed_index(i, j), column] += weight * term
+
+
+@compile_kernel
 def _add_curve_tangents(work: Workspace, weight: float) -> None:
     """Add the effect of the curves at one time of the sub-step, for a duration of `weight`.
 
@@ -178,21 +229,26 @@ def _add_curve_tangents(work: Workspace, weight: float) -> None:
     final state with the state then, whose mean is `work.state`.
     """
     n, k, moment_count, width = count_dimensions(work)
-    for point in range(2 * n + 1):
-        share = _get_point_weight(point, n)
+    point_count, offset = 2 * get_sizes(work)[1] + 1, get_first_driven(work)
+    for point in range(point_count):
+        share = _get_point_weight(work, point)
         for i in range(n):
             share += work.slope_weights[point, i] * (work.state[i] - work.centre[i])
             work.innovation[i] = 0.0
             for j in range(n):
                 work.innovation[i] += work.product[i, j] * work.slope_weights[point, j]
         for curve in range(k):
-            column, source = moment_count + curve * (2 * n + 1) + point, n - k + curve
-            for i in range(n):
-                work.mean_tangent[i, column] += weight * work.factor[i, source] * share
-                for j in range(i + 1):
-                    term = work.factor[i, source] * work.innovation[j]
-                    term += work.factor[j, source] * work.innovation[i]
-                    work.covariance_tangent[compute_packed_index(i, j), column] += weight * term
+            column, source = moment_count + curve * point_count + point, offset + curve
+            _add_flow_tangent(work, column, source, weight, share)
+    for parameter in range(1, locate_hidden_inputs(work)[0]):
+        for entry in range(n * n):
+            source, origin = entry // n, entry % n
+            slope = work.hidden_tangents[parameter, 0, source, origin]
+            if slope:
+                for i in range(n):
+                    work.innovation[i] = work.product[i, origin]
+                column = locate_hidden_inputs(work)[1] + parameter
+                _add_flow_tangent(work, column, source, weight * slope, work.state[origin])
     for i in range(n):
         for j in range(n):
             work.gain[i, j] = work.factor[i, j] * np.sqrt(weight)
@@ -216,7 +272,7 @@ def _add_moment_tangents(work: Workspace, n: int) -> None:
 @compile_kernel
 def take_euler_step(work: Workspace, duration: float) -> None:
     """Predict by one Euler step, after `linearise_model` under the state's own law."""
-    n = len(work.state)
+    n = get_sizes(work)[0]
     for i in range(n):
         for j in range(n):
             work.factor[i, j] = (i == j) + duration * work.slope[i, j]
@@ -250,7 +306,7 @@ def estimate_passage_law(work: Workspace, duration: float, n: int) -> None:
 @compile_kernel
 def take_continuous_step(work: Workspace, duration: float) -> None:
     """Predict by the linearised diffusion. Derivatives in the curves use Simpson's rule."""
-    n = len(work.state)
+    n = get_sizes(work)[0]
     _solve_linear_diffusion(work, duration / 2, SERIES_TERM_COUNT, n)
     _repeat_shift(work, n)
     multiply_matrices(work.transition, work.transition, work.factor, n)

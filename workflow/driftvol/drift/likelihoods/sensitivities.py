@@ -4,7 +4,7 @@ import numpy as np
 
 from driftvol.drift.likelihoods.filter import Tape
 from driftvol.drift.terms.tensor_compiled import evaluate_axis
-from driftvol.drift.workspace import Workspace, count_dimensions
+from driftvol.drift.workspace import Workspace, count_dimensions, get_sizes
 from driftvol.numerics.arrays import Array
 from driftvol.numerics.compilation import compile_kernel
 
@@ -51,28 +51,46 @@ def _add_curve(
 
 
 @compile_kernel
+def _sum_effect_slopes(work: Workspace, tape: Tape, entry: int, row: int, slopes: Array) -> None:
+    """Differentiate one row of an entry in `work.effects`, into the flat array `slopes`."""
+    (_, k, moment_count, _), d = count_dimensions(work), get_sizes(work)[1]
+    slopes[:] = 0.0
+    for i in range(k):
+        for point in range(2 * d + 1):
+            column = moment_count + i * (2 * d + 1) + point
+            slope = tape.jacobians[entry, row, column]
+            slopes[i * (d + 2)] += slope
+            for axis in range(d):
+                slopes[i * (d + 2) + 1 + axis] += slope * tape.points[entry, point, axis]
+            slopes[i * (d + 2) + d + 1] += tape.jacobians[entry, row, column + k * (2 * d + 1)]
+
+
+@compile_kernel
 def propagate_sensitivities(
     work: Workspace,
     tape: Tape,
     drift: Space,
     diffusion: Space,
+    effects: tuple[Array, Array, Array],
+    last_count: int,
     factors: Array,
     moments: Array,
     rows: Array,
 ) -> None:
     """Apply the chain rule along `tape`, for p parameters.
 
+    `effects` has the covariates' design (m, r), and `Effects.indices`. The last `last_count`
+    parameters are the last inputs.
+
     `moments` (moments, p) holds the derivatives of the filter's moments, and is updated. Those of
     each step's whitened prediction are written to `rows` (k (k + 3) / 2, m, p), times `factors`.
     """
-    n, k, moment_count, width = count_dimensions(work)
-    size, recording_count = moments.shape[1], 2 * k + 1
+    (_, k, moment_count, width), n = count_dimensions(work), get_sizes(work)[1]
+    size, (covariates, design_columns, effect_indices) = moments.shape[1], effects
     drift_design = np.empty((2 * n + 1, drift[1].shape[1]))
     diffusion_design = np.empty((2 * n + 1, diffusion[1].shape[1]))
-    along_axes, target = (
-        np.empty((n, int(work.axis_size))),
-        np.empty((tape.jacobians.shape[1], size)),
-    )
+    along_axes, effect_slopes = np.empty((n, int(work.axis_size))), np.empty(k * (n + 2))
+    target = np.empty((tape.jacobians.shape[1], size))
     step = 0
     for entry in range(len(tape.jacobians)):
         jacobian, is_observed = tape.jacobians[entry], entry == tape.last_entries[step]
@@ -90,8 +108,13 @@ def propagate_sensitivities(
                 column = moment_count + curve * (2 * n + 1)
                 _add_curve(jacobian, row, column, design, target, first, n)
                 first += design.shape[1]
-            for index in range(recording_count):
-                target[row, first + index] += jacobian[row, width - recording_count + index]
+            if len(design_columns):
+                _sum_effect_slopes(work, tape, entry, row, effect_slopes)
+            for index in range(len(design_columns)):
+                value = covariates[step, design_columns[index]]
+                target[row, first + index] += value * effect_slopes[effect_indices[index]]
+            for index in range(1, last_count + 1):
+                target[row, size - index] += jacobian[row, width - index]
         for row in range(moment_count):
             for index in range(size):
                 moments[row, index] = target[row, index]

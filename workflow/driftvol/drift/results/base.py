@@ -27,8 +27,10 @@ class ModelResult(Storable):
         The description of each, by name. Fits of version 0.2.0 have None, and a NaN likelihood.
     walls : ndarray of shape (2, k), or None
         The limits at which the states are reflected.
-    model_components : tuple of Component, or None
-        The objects that the model check simulates. They are not saved.
+    model : FittedModel or None
+        None in a fit of version 0.2.0.
+    select_formula : callable or None
+        Gives the best sparse polynomial, as an expression. It is not saved.
     """
 
     degrees_of_freedom: float
@@ -38,4 +40,5 @@ class ModelResult(Storable):
     log_likelihood: float = np.nan
     components: dict[str, dict[str, Any]] | None = None
     walls: Array | None = None
-    model_components: Any = define_transient()
+    model: Any = None
+    select_formula: Any = define_transient()

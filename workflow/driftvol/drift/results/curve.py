@@ -116,7 +116,10 @@ class RegionResult(Curve, ModelResult):
             loadings = np.concatenate([time_scale.loadings for time_scale in time_scales])
             covariance = np.block([[covariance, loadings[:, None]], [loadings, 1.0]])
         errors = draw_gaussian_errors(covariance, count, rng)
-        curves, sizes = [], rng.standard_normal((2, count, 1)).clip(0)
+        curves, sizes = (
+            [],
+            rng.standard_normal((max(len(self.drift.evaluate_shifts(x)), 2), count, 1)).clip(0),
+        )
         for index, spline in enumerate(splines):
             own = errors[:, index * len(drift) : (index + 1) * len(drift)]
             values, deviations = spline(x), own @ spline.build_matrix(x).T
@@ -174,6 +177,16 @@ class GaussianProcessResult(DriftResult):
     def components(self) -> dict[str, dict[str, Any]] | None:
         """Those of the main region."""
         return self.main_region.components
+
+    @property
+    def model(self) -> Any:
+        """That of the main region."""
+        return self.main_region.model
+
+    @property
+    def select_formula(self) -> Any:
+        """That of the main region."""
+        return self.main_region.select_formula
 
     @property
     def log_likelihood(self) -> float:

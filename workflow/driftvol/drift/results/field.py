@@ -24,7 +24,7 @@ MIN_EIGENVALUE = 1e-6  # a numerical guard, which keeps correlation matrices pos
 
 def complete_flow(drift: Array, states: Array) -> Array:
     """Prepend the velocity to `drift` (m, k) if it is an acceleration, giving shape (m, d)."""
-    return drift if drift.shape == states.shape else np.hstack([states[:, 1:], drift])
+    return drift if drift.shape == states.shape else np.hstack([states[:, drift.shape[1] :], drift])
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,7 +149,7 @@ class FieldResult(FieldCurve, DriftResult, ModelResult):
     """The Gaussian-process fit of a drift field with k components, on states of d coordinates.
 
     States have shape (m, d), and values have shape (m, k). For order 1, k = d. For order 2, the
-    state is a position and a velocity, and the one component is the acceleration.
+    state is a scalar position and a velocity, and the one component is the acceleration.
 
     Attributes
     ----------
@@ -196,8 +196,14 @@ class FieldResult(FieldCurve, DriftResult, ModelResult):
 
     @property
     def order(self) -> int:
-        """The order of the dynamics."""
+        """The order of the curves: 2 if they take a velocity."""
         return 1 if len(self.coefficients) == len(self.basis.axes) else 2
+
+    @property
+    def frictions(self) -> Array | None:
+        """For a vector position of order 2, each one's. The drift is the acceleration at rest."""
+        friction = (self.components or {}).get("velocity", {}).get("friction")
+        return friction and np.array(friction["estimate"])
 
     @property
     def conservative(self) -> FieldResult:

@@ -99,6 +99,17 @@ class SplineBasis(Storable):
         """The state at which each spline has its maximum."""
         return self.to_states(np.arange(self.size) - 1.0)
 
+    @cached_property
+    def inner_nodes(self) -> Array:
+        """`size` states within the range: the knots, and the middle of each outer interval."""
+        positions = np.append(np.arange(self.size - 2.0), [0.5, self.size - 3.5])
+        return self.to_states(np.sort(positions)).clip(self.low, self.high)
+
+    @cached_property
+    def inner_interpolator(self) -> Array:
+        """The matrix that maps a function's values at `inner_nodes` to its coefficients."""
+        return np.linalg.inv(replace(self, period=None).build_matrix(self.inner_nodes))
+
     def interpolate_nodes(self, x: Array, values: Array) -> Array:
         """Interpolate linearly, at the states `x`, between `values` (size,) at `nodes`."""
         return np.interp(self.wrap(x), self.nodes, values)

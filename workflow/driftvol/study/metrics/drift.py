@@ -19,6 +19,7 @@ from driftvol.study.problems.drift import DriftTruth
 
 # Conventions of this study.
 TRUE_GRID_SIZE, TRUE_GRID_MARGIN = 2001, 0.25  # the margin is a fraction of the sample's range
+REPORTED_COMPONENTS = "exposure", "rounding", "boundary", "offset", "mobility", "forcing", "jumps"
 PASSAGE_QUANTILES = (0.2, 0.8)  # of the states: the start and the target
 
 
@@ -54,12 +55,10 @@ def _compute_field_diffusion_metrics(result: FieldResult, truth: DriftTruth) -> 
 
 
 def list_found_components(outcome: Outcome, truth: DriftTruth) -> dict[str, float]:
-    """Return 1 for each of an exposure, rounding and a boundary that the fit has, else 0."""
+    """Return 1 for each of REPORTED_COMPONENTS that the fit has, else 0."""
     if (components := getattr(outcome.result, "components", None)) is None:
         return {}
-    return {
-        f"{name}_found": float(name in components) for name in ("exposure", "rounding", "boundary")
-    }
+    return {f"{name}_found": float(name in components) for name in REPORTED_COMPONENTS}
 
 
 def find_significant_trap(outcome: Outcome, truth: DriftTruth) -> dict[str, float]:

@@ -1,0 +1,1 @@
+"""Applying a fitted model to paths: one-step forecasts, smoothing, and simulated futures."""
