@@ -10,21 +10,20 @@ import shutil
 import subprocess
 from collections.abc import Iterable
 from functools import partial
-from operator import attrgetter
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import stats
 lazy from arch import arch_model
 lazy from arch.data import nasdaq, sp500
 
-from driftvol import InputError, fit_volatility
+from driftvol import backtest_volatility, fit_volatility
 from driftvol.models import markets
-from driftvol.volatility.state_space.mixtures import Mixtures
-from driftvol.volatility.state_space.risk.predictive import ReturnLaws
+from driftvol.volatility.backtest.forecasts import Forecasts
 from measure import Rows, compare_tasks, format_row, measure_peak_bytes, time_alternately
 
 # Conventions of these benchmarks.
@@ -115,29 +114,15 @@ def benchmark_smoothing() -> Rows:
         }
 
 
-class Forecasts(NamedTuple):
-    """For each day: its log density and value at risk, and later variances (days, lags)."""
-
-    log_densities: np.ndarray
-    risks: np.ndarray
-    variances: np.ndarray
-
-
-def _forecast_state_space(returns: np.ndarray) -> Forecasts:
-    fit, later = fit_volatility(returns[:WINDOW], 1.0), returns[WINDOW:]
-    table, dynamics = fit.evaluate_forecasts(later, RISK_LEVEL), fit._result.dynamics[0]
-    chunks = dynamics.continue_with(later, None)[0].map_chunks(attrgetter("predicted"), "")
-    laws, model = np.concatenate(list(chunks))[1:], dynamics.model
-    variances = [
-        ReturnLaws.from_mixtures(model, Mixtures.from_forecast(model, laws, lag)).compute_variance()
-        for lag in np.arange(max(HORIZONS))[:, None]
-    ]
-    variances = dynamics.observations.scale**2 * np.transpose(variances)
-    variances[:, 0] = table["variance"]  # larger after stale prices
-    return Forecasts(table["log_density"].to_numpy(), table["value_at_risk"].to_numpy(), variances)
+def _forecast_state_space(returns: np.ndarray, horizon: int) -> Forecasts:
+    """Beyond one day only the variance is scored, which is not simulated."""
+    options = {"window": WINDOW, "refit_interval": REFIT_INTERVAL, "path_count": 100}
+    backtest = backtest_volatility(returns, level=RISK_LEVEL, horizon=horizon, **options)
+    return backtest.series["1"].forecasts["state-space"]
 
 
-def _forecast_garch(process: str, returns: np.ndarray) -> Forecasts:
+def _forecast_garch(process: str, returns: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Give each day after the window its log density, value at risk and variances (days, lags)."""
     fit, scale = _fit_garch(returns, process, WINDOW), returns[:WINDOW].std()
     (mean, omega, alpha, gamma, beta, *shape), law = fit.params, fit.model.distribution
     horizon = max(HORIZONS) if process == "GARCH" else 1
@@ -152,7 +137,7 @@ def _forecast_garch(process: str, returns: np.ndarray) -> Forecasts:
             variances = variances**powers * np.cumprod(np.append(1, factors))
     densities = law.loglikelihood(shape, returns[WINDOW:] / scale - mean, variances[:, 0], True)
     risks = -(mean + np.sqrt(variances[:, 0]) * law.ppf(1 - RISK_LEVEL, shape))
-    return Forecasts(densities - np.log(scale), scale * risks, scale**2 * variances)
+    return densities - np.log(scale), scale * risks, scale**2 * variances
 
 
 def _read_daily_returns() -> dict[str, np.ndarray]:
@@ -166,53 +151,46 @@ def _read_daily_returns() -> dict[str, np.ndarray]:
     return returns
 
 
-def _compute_qlike(returns: np.ndarray, variances: np.ndarray, horizon: int) -> float:
-    """Score the forecasts of the sum of squared returns over `horizon` days."""
-    sums = np.convolve(returns**2, np.ones(horizon), "valid")
-    forecasts = variances[: len(sums), :horizon].sum(axis=1)
-    return float(np.mean(np.log(forecasts) + sums / forecasts))
-
-
-def _is_rate_rejected(is_exceeded: np.ndarray) -> bool:
-    """Apply Kupiec's test."""
-    count, size = is_exceeded.sum(), len(is_exceeded)
-    gain = stats.binom.logpmf(count, size, count / size) - stats.binom.logpmf(
-        count, size, 1 - RISK_LEVEL
+def _backtest_garch(process: str, returns: np.ndarray) -> list[Forecasts]:
+    """Forecast at each of HORIZONS. Beyond one day, only the variance is that of the horizon."""
+    starts = range(0, len(returns) - WINDOW, REFIT_INTERVAL)
+    parts = (_forecast_garch(process, returns[i : i + WINDOW + REFIT_INTERVAL]) for i in starts)
+    densities, risks, variances = map(np.concatenate, zip(*parts, strict=True))
+    unused = np.full(len(risks), np.nan)
+    tables = (
+        np.array([densities, variances[:, :h].sum(axis=1), risks, unused, unused]) for h in HORIZONS
     )
-    return bool(stats.chi2.sf(2 * gain, 1) < SIGNIFICANCE)
+    return [
+        Forecasts(*table[:, : len(risks) - h + 1])
+        for table, h in zip(tables, HORIZONS, strict=True)
+    ]
 
 
 def _score_series(returns: np.ndarray) -> dict[str, Any]:
-    methods = {
-        "ours": _forecast_state_space,
-        "GJR": partial(_forecast_garch, "GARCH"),
-        "EGARCH": partial(_forecast_garch, "EGARCH"),
-    }
-    starts = range(0, len(returns) - WINDOW, REFIT_INTERVAL)
-    windows = [returns[start : start + WINDOW + REFIT_INTERVAL] for start in starts]
-    forecasts = {
-        name: Forecasts(*map(np.concatenate, zip(*map(method, windows), strict=True)))
-        for name, method in methods.items()
-    }
-    scored, ours, peer = returns[WINDOW:], forecasts["ours"], forecasts["GJR"]
-    gains = ours.log_densities - peer.log_densities
-    follows_shock = np.append(False, scored**2 > LARGE_SHOCK**2 * peer.variances[:, 0])[:-1]
-    breaches = [-scored > item.risks for item in forecasts.values()]
-    losses = np.array(
+    forecasts = [[_forecast_state_space(returns, horizon) for horizon in HORIZONS]]
+    forecasts += [_backtest_garch(process, returns) for process in ("GARCH", "EGARCH")]
+    scored, (ours, peer, _) = returns[WINDOW:], (daily := [method[0] for method in forecasts])
+    outcomes = [
+        [np.convolve(scored**power, np.ones(h), "valid") for power in (1, 2)] for h in HORIZONS
+    ]
+    scores = [
         [
-            [_compute_qlike(scored, item.variances, h) for h in HORIZONS]
-            for item in forecasts.values()
+            item.compute_scores(*sums, RISK_LEVEL, h)
+            for item, sums, h in zip(method, outcomes, HORIZONS, strict=True)
         ]
-    )
+        for method in forecasts
+    ]
+    gains = ours.log_density - peer.log_density
+    follows_shock = np.append(False, scored**2 > LARGE_SHOCK**2 * peer.variance)[:-1]
+    losses = np.array([[item["qlike"] for item in method] for method in scores])
+    breaches = np.array([-scored > item.value_at_risk for item in daily])
     return {
         "days": len(scored),
         "gain": (gains.mean(), stats.sem(gains)),
         "qlike": losses[0] - losses[1:],
-        "breaches": np.sum(breaches, axis=1),
-        "rejected": np.array(list(map(_is_rate_rejected, breaches))),
-        "after": np.array(
-            [follows_shock.sum(), *np.sum(np.array(breaches)[:, follows_shock], axis=1)]
-        ),
+        "breaches": breaches.sum(axis=1),
+        "rejected": np.array([method[0]["kupiec_p"] < SIGNIFICANCE for method in scores]),
+        "after": np.array([follows_shock.sum(), *breaches[:, follows_shock].sum(axis=1)]),
     }
 
 
@@ -232,11 +210,10 @@ def benchmark_forecasts() -> Rows:
         f"days after a {LARGE_SHOCK:g}-sigma move, and their breaches",
     )
     for name, returns in _read_daily_returns().items():
-        try:
-            scores.append(score := _score_series(returns))
-        except InputError as error:
-            print(f"{name} is left out: {error}")
+        if not sliding_window_view(returns, WINDOW)[::REFIT_INTERVAL].any(axis=1).all():
+            print(f"{name} is left out: its price is constant over a window")
             continue
+        scores.append(score := _score_series(returns))
         marks = zip(score["breaches"], score["rejected"], strict=True)
         cells = (
             name,

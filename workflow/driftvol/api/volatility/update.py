@@ -24,7 +24,7 @@ lazy from driftvol.volatility.state_space.diagnostics import diagnose_series
 lazy from driftvol.volatility.state_space.dynamics import FactorDynamics
 
 FORECAST_COLUMNS = ("increment", "log_density", "variance", "value_at_risk")
-UPDATE_NOTE = "Updated with later returns. The law and the parameters are those of the first"
+UPDATE_NOTE = "Updated. The law, the parameters and the notes above are those of the first"
 
 
 class UpdateMethods(DynamicsMethods):
@@ -80,7 +80,7 @@ class UpdateMethods(DynamicsMethods):
         )
         notes = self.log.notes
         if count and not any(note.startswith(UPDATE_NOTE) for note in notes):
-            notes = [*notes, f"{UPDATE_NOTE} {self.return_count:,}."]
+            notes = [*notes, f"{UPDATE_NOTE} {self.return_count:,} returns."]
         return replace(
             self,
             return_count=self.return_count + count,

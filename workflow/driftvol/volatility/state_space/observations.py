@@ -151,7 +151,7 @@ class Observations(Storable):
             last_factor=last_factor,
             zero_count=imputed.zero_count,
             dropped_zero_count=int(np.count_nonzero(~is_fresh)),
-            zero_rate=(imputed.zero_count + 1) / len(values),
+            zero_rate=min((imputed.zero_count + 1) / len(values), 1),
             is_stale=imputed.is_stale,
             period=period,
         )
