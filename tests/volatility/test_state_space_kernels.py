@@ -293,7 +293,7 @@ def test_the_link_is_linear_between_its_nodes_and_has_slope_one_beyond():
 
 def test_the_reflected_model_gives_negated_returns_the_same_likelihood():
     sample, model = build_case(True)[0], build_model(True)
-    actual = replace(sample, returns=-RETURNS).compute_log_likelihood(model.reflect())
+    actual = replace(sample, returns=-RETURNS).compute_log_likelihood(model.reflect_returns())
     assert actual == pytest.approx(sample.compute_log_likelihood(model), rel=1e-9)
 
 

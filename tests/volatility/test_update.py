@@ -5,6 +5,7 @@ from functools import cache
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from driftvol import InputError, fit_volatility, load_fit
@@ -136,6 +137,14 @@ def test_every_form_of_the_later_data_gives_the_same_forecasts(tmp_path):
         np.testing.assert_allclose(actual.iloc[:, 2:], expected.iloc[:, 2:], rtol=1e-7)
 
 
+def test_a_fit_of_a_stream_takes_prices_that_start_at_one_of_its_rows():
+    fit = fit_volatility(pa.Table.from_pandas(PRICES[:SIZE].reset_index()).to_reader())
+    expected = fit_prices().update(PRICES).compute_value_at_risk()
+    assert fit.update(PRICES[SIZE - 1 :]).compute_value_at_risk() == pytest.approx(expected)
+    with pytest.raises(InputError, match="must start at one of its rows"):
+        fit.update(PRICES[SIZE:])
+
+
 def test_a_long_table_and_trades_are_read_as_the_sample_was():
     long = (
         build_crisis()[0].melt(var_name="ticker", value_name="close", ignore_index=False).dropna()
@@ -180,6 +189,7 @@ def test_changing_later_returns_changes_no_earlier_forecast(seed):
         ("update", PRICES[SIZE:].set_axis(DAYS[:30]), {}, "differs in data row"),
         ("update", pd.concat([PRICES, 1.01 * PRICES[-1:]]), {}, "repeats data row"),
         ("update", PRICES[SIZE:] * (DAYS[SIZE:] < DAYS[-1]), {}, "prices must exceed 0"),
+        ("update", np.log(PRICES).diff(), {}, "do not continue its prices"),
         ("update", np.zeros(3), {}, "the fit has times"),
         ("update", PRICES, {"clock": 60}, "only for a new fit"),
         ("update", PRICES, {"window": 5}, "no option 'window'"),

@@ -79,7 +79,7 @@ class VolatilityDynamics(ABC):
         """As `compute_tail_risk`, for the coming day of intraday bars. None for other data."""
         return None
 
-    def reflect(self) -> VolatilityDynamics:
+    def reflect_returns(self) -> VolatilityDynamics:
         """Return the dynamics of the negated returns, which are the gains of a short position."""
         raise InputError(
             "the short side needs a state-space fit of this version: fit the data again"

@@ -137,7 +137,7 @@ class DynamicsMethods(VolatilityFitBase):
                 f"{caller} needs a method with dynamics, such as state-space, not {self.method}"
             )
         return {
-            self.names[i]: model if side == "long" else model.reflect()
+            self.names[i]: model if side == "long" else model.reflect_returns()
             for i, model in enumerate(dynamics)
             if index in (None, i)
         }

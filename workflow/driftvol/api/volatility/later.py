@@ -27,7 +27,7 @@ PREFIX_LENGTH = 20
 # Prices lie within the first factor of the last one, or above 1. Without a last one, they are over
 # the second number of typical returns, and their steps are below the third fraction of their level.
 MAX_PRICE_RATIO, MIN_PRICE_SIZE, MAX_PRICE_STEP = 2.0, 10.0, 0.25
-RANGE_KEY, REALISED_KEY = "ranges=", "realised="  # in `Rows.extras`, for arrays that are given
+RANGE_KEY, REALISED_KEY = "ranges", "realised"  # of the measurements in `Rows.extras`
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +37,11 @@ class LaterSeries:
     rows: Rows
     returns: LaterReturns
     seen: SeenRows
+
+    @property
+    def return_times(self) -> Array:
+        """The times of the rows that have a return."""
+        return self.rows.times[~np.isnan(self.rows.values)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +85,7 @@ class LaterReader:
                 extras[RANGE_KEY] = compute_ranges(rows.extras, self.source.high_low, name)
             for key, values in arrays.items():
                 if values is not None:
-                    extras[key] = _select_column(values, key[:-1], tables, position)[rows.indices]
+                    extras[key] = _select_column(values, key, tables, position)[rows.indices]
             seen = self.source.series[self.indices[name]]
             is_file = isinstance(data, str | os.PathLike)
             kind, percent = self._choose_kind(rows, name, given, is_file, is_table(data))
@@ -95,19 +100,15 @@ class LaterReader:
             reject_options(given | {"kind": None, "percent": None}, "with a table")
             return read_array_rows(data, names)
         is_file = isinstance(data, str | os.PathLike)
-        layout: dict[str, Any] = self.source.options | {
-            "kind": None,
-            "percent": None,
-            "extra_columns": extras,
-        }
+        layout = self.source.options | dict.fromkeys(("kind", "percent"))
+        layout["extra_columns"] = extras
         if not is_file:
             layout |= dict.fromkeys(list_options(FileOptions))
         table = open_rows(data, PriceOptions(**layout | given))
         if not is_file:
             for key in ("time", "ticker"):
-                layout[key] = layout.get(key) and (
-                    layout[key] if table.match_columns(layout[key]) else None
-                )
+                if layout.get(key) and not table.match_columns(layout[key]):
+                    layout[key] = None
             layout["columns"] = list(filter(table.match_columns, layout.get("columns") or names))
         return read_table_rows(table, PriceOptions(**layout | given), names, self.source.is_daily)
 
@@ -124,14 +125,17 @@ class LaterReader:
         if self.inherits_kind and kind == "log-prices":
             return kind, percent
         size = self.typical_sizes[name] * (100 if percent else 1)
-        last_price = (
-            np.exp(source.series[self.indices[name]].levels[-1]) if kind == "prices" else None
-        )
-        if _resemble_prices(values, size, last_price):
-            if kind == "prices" and (is_frame or not source.is_table):
-                return kind, None
+        last_price = None
+        if kind == "prices" and source.has_prices:
+            last_price = np.exp(source.series[self.indices[name]].levels[-1])
+        is_price_like = _is_price_like(values, size, last_price)
+        expects_prices = kind == "prices" and (is_frame or not source.is_table)
+        if is_price_like and expects_prices:
+            return kind, None
+        if is_price_like or (expects_prices and self.inherits_kind):
             raise InputError(
-                f"the values of {name!r}, near {np.median(values):g}, look like prices: state "
+                f"the values of {name!r}, near {np.median(values):g}, "
+                f"{'look like prices' if is_price_like else 'do not continue its prices'}: state "
                 f"their {format_option('kind')}"
             )
         if self.inherits_kind and kind != "prices":
@@ -147,16 +151,16 @@ class LaterReader:
         source, last = self.source, seen.times[-1]
         has_times = rows.time_kind is not None and rows.time_kind == source.time_kind
         if not has_times:
-            is_repeated = source.time_kind is None and _repeats_sample(seen, rows, is_price)
+            is_repeated = source.time_kind is None and _is_sample_repeated(seen, rows, is_price)
             times = (
                 rows.times if rows.time_kind is None else np.arange(len(rows.times), dtype=float)
             )
             rows = replace(rows, times=times + (0 if is_repeated else last + 1), time_kind=None)
-        rows = _remove_repeats(rows.select(~(is_price & np.isnan(rows.values))), source, name)
+        rows = _remove_repeats(rows.select_rows(~(is_price & np.isnan(rows.values))), source, name)
         is_new = rows.times > last
-        earlier = _select_ticks(rows, seen.times) if source.clock else rows.select(~is_new)
+        earlier = _select_ticks(rows, seen.times) if source.clock else rows.select_rows(~is_new)
         offset = _check_seen_rows(seen, earlier, is_price, source, name)
-        rows = rows.select(is_new)
+        rows = rows.select_rows(is_new)
         if is_price and len(rows.times):
             if np.isnan(offset):
                 raise InputError(
@@ -168,7 +172,7 @@ class LaterReader:
         calendar = seen.calendar if has_times else None
         if calendar:
             is_unchanged = np.nan_to_num(rows.values) == 0
-            rows = rows.select(~(is_unchanged & calendar.find_closed_times(rows.times)))
+            rows = rows.select_rows(~(is_unchanged & calendar.find_closed_times(rows.times)))
         variances = stack_variances(rows.extras.get(RANGE_KEY), rows.extras.get(REALISED_KEY))
         returns = LaterReturns(rows.values, variances)
         if calendar and len(rows.times):
@@ -188,7 +192,7 @@ def _select_column(values: ArrayLike, name: str, tables: dict[str, Rows], positi
     return numbers.reshape(shape)[:, position]
 
 
-def _resemble_prices(values: Array, typical_size: float, last_price: float | None) -> bool:
+def _is_price_like(values: Array, typical_size: float, last_price: float | None) -> bool:
     """Tell whether `values` are more likely prices than returns of about `typical_size`."""
     level = float(np.median(values))
     if last_price is not None and (level > 1 or values.min() > 0):
@@ -199,7 +203,7 @@ def _resemble_prices(values: Array, typical_size: float, last_price: float | Non
     return bool(is_large and np.median(np.abs(np.diff(values))) < MAX_PRICE_STEP * level)
 
 
-def _repeats_sample(seen: SeenRows, rows: Rows, is_price: bool) -> bool:
+def _is_sample_repeated(seen: SeenRows, rows: Rows, is_price: bool) -> bool:
     """Tell whether `rows`, which have no times, start with the first rows that were `seen`."""
     times, levels = seen.times[:PREFIX_LENGTH], seen.levels[:PREFIX_LENGTH]
     if len(times) < PREFIX_LENGTH or times[-1] >= len(rows.values):
@@ -215,7 +219,7 @@ def _remove_repeats(rows: Rows, source: Source, name: str) -> Rows:
     is_conflict = is_repeated & (np.abs(np.diff(rows.values, append=np.nan)) > 0)
     if is_conflict.any() and (source.is_daily or rows.time_kind not in ("M", "m")):
         raise InputError(f"{name!r} repeats {_describe_row(rows, is_conflict)} with another value")
-    return rows.select(~is_repeated)
+    return rows.select_rows(~is_repeated)
 
 
 def _check_seen_rows(
@@ -225,10 +229,10 @@ def _check_seen_rows(
 
     Return the log-price less `seen.levels`, or NaN if that is unknown.
     """
-    offset = 0.0 if source.options["kind"].endswith("prices") else np.nan
+    offset = 0.0 if source.has_prices else np.nan
     if len(seen.times) == 1 and len(rows.times):
         raise InputError(f"{name!r} has {_describe_row(rows, 0)}, which is not after the sample")
-    rows = rows.select(~np.isnan(rows.values) & (rows.times >= seen.times[0]))
+    rows = rows.select_rows(~np.isnan(rows.values) & (rows.times >= seen.times[0]))
     indices = np.searchsorted(seen.times, rows.times, side="right") - 1
     if is_price:
         differences = rows.values - seen.levels[indices]
@@ -249,7 +253,7 @@ def _select_ticks(rows: Rows, ticks: Array) -> Rows:
     """Select the last of `rows` at or before each of the `ticks` that they surround."""
     indices = np.searchsorted(rows.times, ticks, side="right") - 1
     is_inside = (indices >= 0) & (ticks <= rows.times.max(initial=-np.inf))
-    return replace(rows.select(indices[is_inside]), times=ticks[is_inside])
+    return replace(rows.select_rows(indices[is_inside]), times=ticks[is_inside])
 
 
 def _resample(rows: Rows, last_time: float, last_price: float, clock: float) -> Rows:
@@ -257,7 +261,7 @@ def _resample(rows: Rows, last_time: float, last_price: float, clock: float) -> 
     ticks, indices = sample_on_clock(np.append(last_time, rows.times), clock)
     ticks, indices = ticks[ticks > last_time], indices[ticks > last_time]
     values = np.append(last_price, rows.values)[indices]
-    return replace(rows.select(np.maximum(indices - 1, 0)), values=values, times=ticks)
+    return replace(rows.select_rows(np.maximum(indices - 1, 0)), values=values, times=ticks)
 
 
 def _describe_row(rows: Rows, index: Any) -> str:

@@ -42,7 +42,7 @@ class Rows:
     time_kind: str | None = None
     has_percent_sign: bool = False
 
-    def select(self, index: Array | slice) -> Self:
+    def select_rows(self, index: Array | slice) -> Self:
         """Select the rows at `index`."""
         arrays = {name: getattr(self, name)[index] for name in ("values", "times", "indices")}
         extras = {name: values[index] for name, values in self.extras.items()}

@@ -1,7 +1,9 @@
 """What a fit keeps of its input, so that it can read the rows that follow."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Sequence, Sized
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -57,6 +59,8 @@ class Source(Storable):
     time_kind : str or None
         As in Rows.
     is_daily, is_table : bool
+    has_prices : bool
+        Whether the `levels` of the series are log-prices.
     clock : float
         The seconds between the ticks at which prices were sampled, or 0.
     high_low : list of two str, or empty
@@ -69,6 +73,7 @@ class Source(Storable):
     time_kind: str | None = None
     is_daily: bool = False
     is_table: bool = False
+    has_prices: bool = False
     clock: float = 0.0
     high_low: Sequence[str] = ()
     realised: str | None = None
@@ -111,11 +116,13 @@ class Source(Storable):
         clock = convert_step(options.clock, "the clock")[0] if options.clock else 0.0
         if TICK_REASON in log.rows_left_out:
             clock = clock or compute_median_step(np.diff(seconds))
-        source = cls((), kept, time_kind, has_calendar and is_daily(seconds), is_table(data), clock)
-
-        prices = (
-            source._read_prices(data, options, dataset.names) if kind.endswith("prices") else {}
+        source = cls(
+            (), kept, time_kind, has_calendar and is_daily(seconds), is_table(data), clock=clock
         )
+
+        prices = {}
+        if kind.endswith("prices") and _is_rereadable(data):
+            prices = source._read_prices(data, options, dataset.names)
         series = []
         for column, name in enumerate(dataset.names):
             returns = dataset.values[:, column] * dataset.get_factors(column)
@@ -124,13 +131,13 @@ class Source(Storable):
             if (rows := prices.get(name)) is None:
                 series.append(SeenRows(times, np.cumsum(returns), calendar))
                 continue
-            rows = rows.select(~np.isnan(rows.values) & (rows.times <= times[-1]))
-            rows = rows.select(np.diff(rows.times, append=np.inf) > 0)
+            rows = rows.select_rows(~np.isnan(rows.values) & (rows.times <= times[-1]))
+            rows = rows.select_rows(np.diff(rows.times, append=np.inf) > 0)
             indices = np.searchsorted(rows.times, times, side="right") - 1
-            rows = rows.select(indices if clock else slice(max(indices[0] - 1, 0), None))
+            rows = rows.select_rows(indices if clock else slice(max(indices[0] - 1, 0), None))
             levels = to_logarithms(rows, kind, options.percent, name)
             series.append(SeenRows(times if clock else rows.times, levels, calendar))
-        return replace(source, series=tuple(series))
+        return replace(source, series=tuple(series), has_prices=bool(prices))
 
     def _read_prices(
         self, data: Any, options: PriceOptions, names: Sequence[str]
@@ -156,6 +163,11 @@ def to_logarithms(rows: reader.Rows, kind: str, percent: bool | None, name: str)
             f"{format_option('kind')}"
         )
     return np.log(values) if kind == "prices" else np.log1p(values)
+
+
+def _is_rereadable(data: Any) -> bool:
+    """Tell whether `data` can be read again, unlike a pipe or a stream of record batches."""
+    return Path(data).is_file() if isinstance(data, str | os.PathLike) else isinstance(data, Sized)
 
 
 def _to_storable(option: Any) -> Any:

@@ -73,11 +73,9 @@ class UpdateMethods(DynamicsMethods):
         times, dynamics = self._continue_dynamics(series)
         result: Any = self._result
         result, origin = replace(result, dynamics=dynamics), self.origin or self.analysis
-        count = len(
-            np.unique(
-                np.concatenate([item.rows.times[~np.isnan(item.rows.values)] for item in series])
-            )
-        )
+        later_times = np.concatenate([item.return_times for item in series])
+        earlier = [] if self.times is None else convert_to_seconds(self.times)
+        count = len(np.unique(later_times[~np.isin(later_times, earlier)]))
         notes = self.log.notes
         if count and not any(note.startswith(UPDATE_NOTE) for note in notes):
             notes = [*notes, f"{UPDATE_NOTE} {self.return_count:,} returns."]
@@ -128,17 +126,13 @@ class UpdateMethods(DynamicsMethods):
         """
         risk = RiskOptions(level, 1, side)
         models = self._select_dynamics("evaluate_forecasts", series, side)
-        tables = {}
-        for name, item in self._read_later(
-            increments, series, ranges, realised, options, False
-        ).items():
+        later = self._read_later(increments, series, ranges, realised, options, False)
+        tables, is_resampled = {}, bool(self.source and self.source.clock)
+        for name, item in later.items():
             if len(values := item.returns.values):
                 gains = replace(item.returns, values=risk.sign * values)
                 forecasts = models[name].evaluate_forecasts(gains, level)
-                tables[name] = (
-                    _label_rows(increments, item, bool(self.source and self.source.clock)),
-                    [values, *forecasts],
-                )
+                tables[name] = _label_rows(increments, item, is_resampled), [values, *forecasts]
         if not tables:
             raise InputError("increments has no row after the fit's sample")
         return concatenate_series("time", FORECAST_COLUMNS, tables)
@@ -180,12 +174,10 @@ class UpdateMethods(DynamicsMethods):
         updated = []
         dynamics: Any
         for dynamics, item in zip(self._result.dynamics, series, strict=True):
-            own_times = np.append(
-                earlier[dynamics.rows], item.rows.times[~np.isnan(item.rows.values)]
-            )
+            own_times = np.append(earlier[dynamics.rows], item.return_times)
             observations = dynamics.observations
             if len(item.rows.times):
-                observations = observations.extend(item.returns).observations
+                observations = observations.append_returns(item.returns).observations
             updated.append(
                 dynamics.continue_with(observations.move_rows(np.searchsorted(times, own_times)))
             )

@@ -92,13 +92,14 @@ class RollingSeries:
             if start > origin:
                 with suppress(InputError):  # as for a window of frozen prices; it is counted below
                     window = slice(0 if options.growing else start - options.window, start)
-                    fit, origin = fit.refit(self._prepare_window(window), start - origin), start
+                    fit = fit.refit_window(self._prepare_window(window), start - origin)
+                    origin = start
             failed_count += origin < start or not fit.posterior.converged
             dynamics, stop = fit.build_dynamics(), min(start + options.refit_interval, end)
             later = self._select_later(
                 slice(origin, stop + risk.horizon - 1), risk.sign, dynamics.cycle_length
             )
-            dynamics = dynamics if risk.side == "long" else dynamics.reflect()
+            dynamics = dynamics if risk.side == "long" else dynamics.reflect_returns()
             table = dynamics.forecast_later(
                 later, risk.level, risk.horizon, Simulation(options.path_count, start)
             )

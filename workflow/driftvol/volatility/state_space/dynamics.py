@@ -81,12 +81,12 @@ class FactorDynamics(VolatilityDynamics, Storable):
         pairs = zip(self.starts.tolist(), self.states, strict=True)
         return {step: state for step, state in pairs if step <= limit}
 
-    def reflect(self) -> Self:
+    def reflect_returns(self) -> Self:
         data = self.observations
         negated = replace(
             data, returns=-data.returns, increments=-data.increments, centre=-data.centre
         )
-        return replace(self, model=self.model.reflect(), observations=negated)
+        return replace(self, model=self.model.reflect_returns(), observations=negated)
 
     @cached_property
     def filter(self) -> Filter:
@@ -164,7 +164,7 @@ class FactorDynamics(VolatilityDynamics, Storable):
             The log density of the sum; the sum of the variances; the value at risk and the expected
             shortfall at `level`; and the probability of a smaller sum.
         """
-        extension = self.observations.extend(later)
+        extension = self.observations.append_returns(later)
         outcomes = sliding_window_view(later.values, horizon).sum(axis=1)
         factors = sliding_window_view(extension.seasonal_factors, horizon).copy()
         factors[:, 0], steps = extension.factors[: len(factors)], extension.steps[: len(factors)]

@@ -63,7 +63,7 @@ class Model(Storable):
             rounding_variance,
         )
 
-    def reflect(self) -> Self:
+    def reflect_returns(self) -> Self:
         """Return the model of the negated returns, under which the state has the same laws."""
         return replace(
             self,

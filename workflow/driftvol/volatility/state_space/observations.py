@@ -180,7 +180,7 @@ class Observations(Storable):
         rows = np.arange(len(self.returns)) if steps is None else np.flatnonzero(steps >= 0)
         return rows, rows if steps is None else steps[rows]
 
-    def extend(self, later: LaterReturns) -> Extension:
+    def append_returns(self, later: LaterReturns) -> Extension:
         """Append the `later` returns. How each is standardised depends on no later one."""
         values, start = later.values, len(self.returns)
         steps = (

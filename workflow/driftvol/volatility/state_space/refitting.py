@@ -31,7 +31,7 @@ class WindowFit:
         """Fit as `fit_volatility` does."""
         return cls(observations, fit_observations(observations).posteriors[0])
 
-    def refit(self, observations: Observations, new_count: int) -> Self:
+    def refit_window(self, observations: Observations, new_count: int) -> Self:
         """Fit `observations`, of which the last `new_count` returns are new."""
         earlier, age = self.observations, self.age + new_count
         is_outdated = age >= MAX_NEW_FRACTION * np.count_nonzero(~np.isnan(observations.increments))

@@ -27,6 +27,9 @@ MIN_MODEL_ODDS = 0.1  # a less probable set of components is left out of the ave
 # than the second. Both were chosen on pilot seeds.
 MIN_LINK_STATISTIC, MAX_REGIME_LOSS = 1.0, 0.004
 MIN_REGIME_GAIN = 2.0  # in log-likelihood; five parameters gain more on average by chance alone
+# The search ends at this predicted gain. On pilot seeds, going on to a tenth of it made a fit half
+# as long again, and did not lower the MISE.
+REGIME_TOLERANCE = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,5 +92,11 @@ def _fit_regimes(sample: Sample, base: Posterior, moments: BlockMoments) -> Post
     if max(scores) < base.log_likelihood - MAX_REGIME_LOSS * sample.step_count:
         return None
     required = base.log_likelihood + MIN_REGIME_GAIN
-    posterior = find_mode(sample, prior, starts[np.argmax(scores)], min_log_likelihood=required)
+    posterior = find_mode(
+        sample,
+        prior,
+        starts[np.argmax(scores)],
+        min_log_likelihood=required,
+        tolerance=REGIME_TOLERANCE,
+    )
     return posterior if posterior.log_likelihood > required else None

@@ -92,6 +92,7 @@ class _ParameterProblem(ScoringProblem[Evaluation]):
     sample: Sample
     prior: Prior
     min_log_likelihood: float
+    tolerance: float
     log_likelihood: float = -np.inf  # at the current point
 
     max_iteration_count = max_evaluation_count = 60
@@ -118,7 +119,7 @@ class _ParameterProblem(ScoringProblem[Evaluation]):
         reachable = self.log_likelihood + MAX_GAIN_RATIO * predicted_gain
         if iteration > 0 and reachable < self.min_log_likelihood:
             return True
-        return predicted_gain < CONVERGENCE_TOLERANCE and (iteration > 0 or not step.any())
+        return predicted_gain < self.tolerance and (iteration > 0 or not step.any())
 
     def should_stop_after(self, iteration: int, predicted_gain: float, slope: float) -> bool:
         # The line search found no step with a relevant gain.
@@ -130,7 +131,7 @@ class _RefinementProblem(_ParameterProblem):
         return quadratic.prior_variance
 
     def should_stop_before(self, iteration: int, step: Array, predicted_gain: float) -> bool:
-        return predicted_gain < MAX_UNCHECKED_GAIN
+        return predicted_gain < self.tolerance
 
 
 def find_mode(
@@ -139,12 +140,13 @@ def find_mode(
     start: Mapping[str, float],
     variance: Array | None = None,
     min_log_likelihood: float = -np.inf,
+    tolerance: float = CONVERGENCE_TOLERANCE,
 ) -> Posterior:
     """Iterate from the values `start`, by default the prior means, and the prior `variance`.
 
     The iteration ends early, below `min_log_likelihood`, once that is out of its reach.
     """
-    problem = _ParameterProblem(sample, prior, min_log_likelihood)
+    problem = _ParameterProblem(sample, prior, min_log_likelihood, tolerance)
     variance = prior.collect("deviation") ** 2 if variance is None else variance
     point = sample.evaluate(prior.names, prior.arrange_values(start))
     mode = maximise_posterior(problem, point, variance)
@@ -158,7 +160,10 @@ def refine_mode(sample: Sample, earlier: Posterior, start: Mapping[str, float]) 
 
     The last step is taken without evaluating its end, so one pass of the filter usually suffices.
     """
-    prior, problem = earlier.prior, _RefinementProblem(sample, earlier.prior, -np.inf)
+    prior, problem = (
+        earlier.prior,
+        _RefinementProblem(sample, earlier.prior, -np.inf, MAX_UNCHECKED_GAIN),
+    )
     point = sample.evaluate(prior.names, prior.arrange_values(start))
     mode = maximise_posterior(problem, point, earlier.quadratic.prior_variance)
     values = mode.point.values + mode.converged * mode.step
