@@ -13,36 +13,18 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pandas as pd
 from scipy import stats
-lazy from arch import arch_model
 lazy from arch.data import nasdaq, sp500
 lazy from arch.univariate import ConstantMean, FixedVariance, SkewStudent
 
+import arch_backtest
+from arch_backtest import RISK_LEVEL, WINDOW
 from commands import DRIFTVOL
 from driftvol import backtest_volatility, fit_volatility
 from driftvol.models import markets
 from measure import Command, Rows, compare_tasks
 
 # Conventions of these benchmarks.
-WINDOW, DAY_COUNT, SHORT_INTERVAL, INTERVAL, RISK_LEVEL = 1500, 5000, 20, 250, 0.99
-HORIZON, PATH_COUNT, HAR_LAGS = 10, 5000, (1, 5, 22)
-
-
-def _backtest_gjr(prices: pd.Series, interval: int, horizon: int = 1) -> np.ndarray:
-    """Give arch's value at risk, with each fit started from the last one's parameters."""
-    returns, parameters, risks = 100 * np.diff(np.log(prices.to_numpy())), None, []
-    for start in range(0, len(returns) - WINDOW, interval):
-        model = arch_model(returns[start : start + WINDOW + interval - 1], o=1, dist="skewt")
-        fit = model.fit(disp="off", last_obs=WINDOW, starting_values=parameters, show_warning=False)
-        parameters = fit.params
-        if horizon == 1:
-            shock = model.distribution.ppf(1 - RISK_LEVEL, parameters.to_numpy()[-2:])
-            deviations = np.sqrt(fit.forecast(start=WINDOW - 1).variance["h.1"])
-            risks.append(-parameters["mu"] - shock * deviations)
-        else:
-            options = {"horizon": horizon, "method": "simulation", "simulations": PATH_COUNT}
-            paths = fit.forecast(start=WINDOW - 1, **options).simulations.values
-            risks.append(-np.quantile(paths.sum(axis=2), 1 - RISK_LEVEL, axis=1))
-    return np.concatenate(risks) / 100
+DAY_COUNT, SHORT_INTERVAL, INTERVAL, HORIZON, HAR_LAGS = 5000, 20, 250, 10, (1, 5, 22)
 
 
 def _simulate_prices(size: int, seed: int = 0) -> pd.Series:
@@ -55,7 +37,9 @@ def benchmark_backtest() -> Rows:
     prices = _simulate_prices(WINDOW + DAY_COUNT)
     for interval, horizon in ((SHORT_INTERVAL, 1), (INTERVAL, HORIZON)):
         task = partial(backtest_volatility, prices, refit_interval=interval, horizon=horizon)
-        peer = {"arch GJR, skewed t": partial(_backtest_gjr, prices, interval, horizon)}
+        peer = {
+            "arch GJR, skewed t": partial(arch_backtest.backtest_gjr, prices, interval, horizon)
+        }
         yield from compare_tasks(f"Backtest, refit every {interval}, horizon {horizon}", task, peer)
     sample = prices[: 2500 + 1]
     fit, refit = fit_volatility(sample[:-1]), {"a refit of 2,500": partial(fit_volatility, sample)}
@@ -72,7 +56,11 @@ def benchmark_backtest() -> Rows:
         prices.to_csv(file)
         options = [file, "--out", output]
         command = Command([DRIFTVOL, "backtest", *options, "--refit-interval", SHORT_INTERVAL])
-        peer = {"arch GJR, as a script": Command([sys.executable, __file__, file])}
+        peer = {
+            "arch GJR, as a script": Command(
+                [sys.executable, arch_backtest.__file__, file, SHORT_INTERVAL]
+            )
+        }
         yield from compare_tasks(f"driftvol backtest, refit every {SHORT_INTERVAL}", command, peer)
         fit_volatility(prices[:-1]).save(saved)
         command = Command([DRIFTVOL, "volatility", *options, "--update", saved])
@@ -156,7 +144,3 @@ def benchmark_measurements() -> Rows:
         # Realised variance misses part of the variance of the returns.
         scaled = realised * np.mean(returns**2) / realised.mean()
         yield from _compare_tables(Path(path).stem, tables, scaled)
-
-
-if __name__ == "__main__":  # the baseline of the command
-    _backtest_gjr(pd.read_csv(sys.argv[1], index_col=0)["A"], SHORT_INTERVAL)
