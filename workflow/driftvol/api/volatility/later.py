@@ -87,8 +87,7 @@ class LaterReader:
                 if values is not None:
                     extras[key] = _select_column(values, key, tables, position)[rows.indices]
             seen = self.source.series[self.indices[name]]
-            is_file = isinstance(data, str | os.PathLike)
-            kind, percent = self._choose_kind(rows, name, given, is_file, is_table(data))
+            kind, percent = self._choose_kind(data, rows, name, given)
             rows = replace(rows, values=to_logarithms(rows, kind, percent, name), extras=extras)
             series[name] = self._continue_series(seen, rows, kind.endswith("prices"), name)
         return series
@@ -113,36 +112,41 @@ class LaterReader:
         return read_table_rows(table, PriceOptions(**layout | given), names, self.source.is_daily)
 
     def _choose_kind(
-        self, rows: Rows, name: str, given: dict[str, Any], is_file: bool, is_frame: bool
+        self, data: Any, rows: Rows, name: str, given: dict[str, Any]
     ) -> tuple[str, bool | None]:
-        """Return the options `kind` and `percent` for `rows`. Refuse prices taken for returns."""
-        if "kind" in given or "percent" in given:
+        """Return the options `kind` and `percent` for the `rows` of `data`."""
+        if given.keys() & {"kind", "percent"}:
             return given.get("kind", "returns"), given.get("percent")
-        source, values = self.source, rows.values[~np.isnan(rows.values)]
-        kind, percent = source.options["kind"], source.options.get("percent")
-        if is_file or not len(values):
-            return (kind, percent) if source.is_table or not is_file else ("prices", None)
-        if self.inherits_kind and kind == "log-prices":
-            return kind, percent
-        size = self.typical_sizes[name] * (100 if percent else 1)
-        last_price = None
-        if kind == "prices" and source.has_prices:
+        fitted = kind, percent = self.source.options["kind"], self.source.options.get("percent")
+        if isinstance(data, str | os.PathLike):
+            return fitted if self.source.is_table else ("prices", None)
+        values = rows.values[~np.isnan(rows.values)]
+        if not len(values) or (self.inherits_kind and kind == "log-prices"):
+            return fitted
+        if self._detect_prices(values, name, is_table(data)) or (
+            self.inherits_kind and kind != "prices"
+        ):
+            return fitted
+        if percent:
+            require_plausible_returns(name, values, TRADING_DAYS, "returns")
+        return "returns", None
+
+    def _detect_prices(self, values: Array, name: str, is_frame: bool) -> bool:
+        """Tell whether `values` are prices. Raise InputError if that is unexpected."""
+        source, last_price = self.source, None
+        is_price_kind = source.options["kind"] == "prices"
+        if is_price_kind and source.has_prices:
             last_price = np.exp(source.series[self.indices[name]].levels[-1])
+        size = self.typical_sizes[name] * (100 if source.options.get("percent") else 1)
         is_price_like = _is_price_like(values, size, last_price)
-        expects_prices = kind == "prices" and (is_frame or not source.is_table)
-        if is_price_like and expects_prices:
-            return kind, None
-        if is_price_like or (expects_prices and self.inherits_kind):
+        expects_prices = is_price_kind and (is_frame or not source.is_table)
+        if is_price_like != expects_prices and (is_price_like or self.inherits_kind):
             raise InputError(
                 f"the values of {name!r}, near {np.median(values):g}, "
                 f"{'look like prices' if is_price_like else 'do not continue its prices'}: state "
                 f"their {format_option('kind')}"
             )
-        if self.inherits_kind and kind != "prices":
-            return kind, percent
-        if percent:
-            require_plausible_returns(name, values, TRADING_DAYS, "returns")
-        return "returns", None
+        return is_price_like
 
     def _continue_series(
         self, seen: SeenRows, rows: Rows, is_price: bool, name: str

@@ -74,7 +74,7 @@ class UpdateMethods(DynamicsMethods):
         result: Any = self._result
         result, origin = replace(result, dynamics=dynamics), self.origin or self.analysis
         later_times = np.concatenate([item.return_times for item in series])
-        earlier = [] if self.times is None else convert_to_seconds(self.times)
+        earlier = np.empty(0) if self.times is None else convert_to_seconds(self.times)
         count = len(np.unique(later_times[~np.isin(later_times, earlier)]))
         notes = self.log.notes
         if count and not any(note.startswith(UPDATE_NOTE) for note in notes):
