@@ -1,5 +1,6 @@
 """Offsets, mobility, a hidden force and jumps, as the default finds and reports them."""
 
+import pickle
 from functools import cache
 
 import numpy as np
@@ -137,6 +138,14 @@ def test_individuals_keep_their_names():
     assert_close(
         offsets[[f"cell {i}" for i in range(100)]], fit_sample("offset").individuals.offset, 0.02
     )
+
+
+def test_a_fit_can_be_pickled_and_keeps_its_own_data():
+    paths = SAMPLES["offset"]()
+    fit = pickle.loads(pickle.dumps(fit_drift(paths, 0.1)))
+    unresolved, paths[:] = fit_drift(paths, 0.1), 0
+    for own in fit, unresolved:
+        pd.testing.assert_frame_equal(own.individuals, fit_sample("offset").individuals)
 
 
 def test_a_large_sample_is_searched_in_part():

@@ -60,7 +60,7 @@ class DriftFit(ForecastingFit):
         The result without its uncertainty, so that evaluating the drift needs no `analysis`.
     reading : Reading or None
     refit : callable or None
-        Fits the same data with a formula. It holds a copy of them, and is not saved.
+        Fits the same data with other options. It holds a copy of them, and is not saved.
     """
 
     method: str
@@ -72,7 +72,7 @@ class DriftFit(ForecastingFit):
     analysis: Deferred[DriftAnalysis] | DriftAnalysis
     estimate: DriftResult | None = define_transient()
     reading: Reading | None = None
-    refit: Callable[[str], DriftFit] | None = define_transient()
+    refit: Callable[..., DriftFit] | None = define_transient()
 
     def __call__(self, x: ArrayLike, *, covariates: Covariates = None, time: Any = None) -> Array:
         """Evaluate the drift b at the states `x`. The other parameters are as in `band`."""
@@ -140,12 +140,12 @@ class DriftFit(ForecastingFit):
 
     def select_formula(self) -> DriftFit:
         """Select the best sparse polynomial drift, and fit it. See `parameters` and `equation`."""
-        if self.refit is None or "formula" in self.components:
+        if self.refit is None:
             raise InputError(
                 "select_formula needs the data: call it on a fit of the method gp without a "
                 "formula, and not on a loaded one"
             )
-        return self.refit(self._reference.select_formula())
+        return self.refit(formula=self._reference.select_formula())
 
     def noise_deviation(self, x: ArrayLike) -> Array:
         """Evaluate the standard deviation of the measurement noise at the states `x`."""

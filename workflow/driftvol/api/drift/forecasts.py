@@ -209,6 +209,8 @@ class ForecastingFit(Fit):
     def _convert_table(self, table: Table, time_kind: str) -> pd.DataFrame:
         """Build a data frame whose times are of the kind that was read."""
         if time_kind != "f" and "time" in table:
-            seconds = np.round(table["time"] * SECONDS_PER_UNIT[self.time_unit], 3)
+            # Sums of steps have rounding errors, far below the unit.
+            digits = 6 if self.time_unit == "second" else 3
+            seconds = np.round(table["time"] * SECONDS_PER_UNIT[self.time_unit], digits)
             table = table | {"time": convert_seconds(seconds, f"{time_kind}8")}
         return pd.DataFrame(table)

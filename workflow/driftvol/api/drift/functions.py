@@ -3,6 +3,7 @@
 from collections.abc import Hashable
 from copy import deepcopy
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -84,23 +85,31 @@ def fit_drift(
         names = value_name, f"velocity of {value_name}"
     elif len(names) != dimension:
         names = tuple(f"x{k + 1}" for k in range(dimension))
-    prepare = prepare_field_analysis if len(names) > 1 else prepare_scalar_analysis
-    scheme = getattr(estimator, "scheme", CONTINUOUS)
+    description = name, getattr(estimator, "scheme", CONTINUOUS), time_unit, names, order
     reading = Reading.from_options(track_options, trajectories)
-
-    def create_fit(estimator: Estimator, dataset: Trajectories, log: PreprocessingLog) -> DriftFit:
-        with show_progress("Fitting"):
-            result, analysis = prepare(estimator, estimator.fit(dataset), dataset, log)
-        return DriftFit(name, scheme, time_unit, names, order, log, analysis, result, reading)
-
-    def refit(formula: str) -> DriftFit:
-        return create_fit(replace(estimator, formula=formula), copy, deepcopy(log))  # type: ignore[type-var]
-
-    fit = create_fit(estimator, trajectories, deepcopy(log))
-    if hasattr(estimator, "formula"):
-        copy = replace(trajectories, states=trajectories.states.copy())  # the caller may reuse them
-        fit.refit = refit
+    # The analysis and a refit come later, by when the caller may have reused its arrays.
+    trajectories = replace(trajectories, states=trajectories.states.copy())
+    create_fit = partial(_create_fit, description, reading, log)
+    fit = create_fit(trajectories, estimator)
+    if getattr(estimator, "formula", True) is None:
+        fit.refit = partial(create_fit, replace(trajectories), estimator)  # without its caches
     return fit
+
+
+def _create_fit(
+    description: tuple[str, str, str, tuple[str, ...], int],
+    reading: Reading,
+    log: PreprocessingLog,
+    dataset: Trajectories,
+    estimator: Any,
+    **changes: Any,
+) -> DriftFit:
+    """Fit `dataset`, with `changes` to the options. `description` has a DriftFit's first fields."""
+    prepare = prepare_field_analysis if len(description[3]) > 1 else prepare_scalar_analysis
+    estimator, log = replace(estimator, **changes) if changes else estimator, deepcopy(log)
+    with show_progress("Fitting"):
+        result, analysis = prepare(estimator, estimator.fit(dataset), dataset, log)
+    return DriftFit(*description, log, analysis, result, reading)
 
 
 def fit_drift_by_group(

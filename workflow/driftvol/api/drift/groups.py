@@ -1,5 +1,6 @@
 """The object that `fit_drift_by_group` returns."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -89,7 +90,11 @@ class GroupedFits(Fit, Mapping[str, DriftFit]):
             for label, table in self._differences.items()
         ]
         differences = {"difference.csv": pd.concat(frames, ignore_index=True)} if frames else {}
-        return super().to_tables() | differences
+        parts = defaultdict(list)
+        for label, fit in self.items():
+            for name, table in fit.to_tables().items():
+                parts[name].append(table.assign(group=label))
+        return {name: pd.concat(x, ignore_index=True) for name, x in parts.items()} | differences
 
     def to_dict(self) -> dict[str, Any]:
         return {

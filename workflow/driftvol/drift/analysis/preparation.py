@@ -57,12 +57,11 @@ def prepare_scalar_analysis(
     A result that cannot be saved, such as a plugin's, is tabulated.
     """
     dataset = _wrap_dataset(dataset, result)
-    data = dataset.increments  # a cached copy, so that the caller may reuse its array
     default = _create_default_estimator(estimator, "scheme")
     if find_tag(result):
         return result, Deferred(partial(_analyse_uncertain, estimator, result, dataset, default))
     estimate = unpack_estimate(estimator.add_uncertainty(result, dataset))
-    result = TabulatedResult.from_curve(*estimate, Support.from_increments(data))
+    result = TabulatedResult.from_curve(*estimate, Support.from_increments(dataset.increments))
     return result, Deferred(partial(analyse_scalar, result, dataset, default))
 
 
@@ -77,8 +76,9 @@ def prepare_field_analysis(
         result = TabulatedField.from_curve(*unpack_estimate(result), reference)
     if dataset.dimension > 1:
         log.count_excluded("steps across a long pause", reference.skipped_count)
-    copy = _wrap_dataset(replace(dataset, states=dataset.states.copy()), reference)
-    return result, Deferred(partial(analyse_field, result, reference, copy))
+    return result, Deferred(
+        partial(analyse_field, result, reference, _wrap_dataset(dataset, reference))
+    )
 
 
 def analyse_scalar(

@@ -87,13 +87,14 @@ def compute_log_posterior(fit: Iterate) -> float:
 def _propose_extensions(
     problem: Problem, fit: Iterate, regression: Iterate, kinds: list[type[Extension]]
 ) -> list[Extension]:
-    """Propose those that `fit` lacks, if they are required or pass their cheap test."""
+    """Propose the next required one that `fit` lacks, or else those that pass their cheap test."""
     innovations, required = (
         problem.describe_innovations(fit, regression),
         problem.specification.required,
     )
     proposals = (kind.propose(innovations) for kind in kinds if kind.name not in _list_names(fit))
-    return [item for item, is_promising in proposals if is_promising or item.name in required]
+    extensions = [item for item, is_promising in proposals if is_promising or item.name in required]
+    return [item for item in extensions if item.name in required][:1] or extensions
 
 
 def _list_names(fit: Iterate) -> set[str]:

@@ -1,7 +1,7 @@
 """Running the filter of a fitted model over whole paths, through their gaps."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 
@@ -31,18 +31,14 @@ PERTURBATION = 0.05  # of a draw of the errors: small enough for its effect to b
 
 @dataclass(frozen=True, eq=False)
 class FilterRun:
-    """The fields of a `Tape` for all the m steps of a `PathFilter`, in standard units."""
+    """The fields of a `Tape` for the m steps of a `PathFilter`, and the predicted means (m, k)."""
 
     laws: Array
     last_entries: Array
     residuals: Array
     whiteners: Array
     log_densities: Array
-
-    @property
-    def predicted_means(self) -> Array:
-        """Of the observation at the end of each step, shape (m, k)."""
-        return self.laws[self.last_entries, 1, : self.residuals.shape[1], -1]
+    predicted_means: Array
 
 
 class PathFilter:
@@ -94,7 +90,10 @@ class PathFilter:
             tape = Tape.allocate(work, steps, has_laws=True)
             run_filter(work, arguments.coefficients, steps, effects[batch], tape)
             entries, entry_count = tape.last_entries + entry_count, entry_count + len(tape.laws)
-            parts.append((tape.laws, entries, tape.residuals, tape.whiteners, tape.log_densities))
+            means = tape.laws[tape.last_entries, 1, : model.observed_count, -1]
+            parts.append(
+                (tape.laws, entries, tape.residuals, tape.whiteners, tape.log_densities, means)
+            )
         return FilterRun(*map(np.concatenate, zip(*parts, strict=True)))
 
     def get_row_entries(self, run: FilterRun) -> Array:
@@ -109,8 +108,8 @@ class PathFilter:
 
     @cached_property
     def level_runs(self) -> list[FilterRun]:
-        """A run at each of `levels`."""
-        return list(map(self.run, self.levels))
+        """A run at each of `levels`, without its laws, which would take much memory."""
+        return [replace(self.run(level), laws=np.empty(0)) for level in self.levels]
 
     @cached_property
     def level_weights(self) -> Array:
@@ -137,7 +136,7 @@ class PathFilter:
     @cached_property
     def central_run(self) -> FilterRun:
         """The run at `log_scales`."""
-        return self.run(self.log_scales) if self.levels.any() else self.level_runs[0]
+        return self.run(self.log_scales)
 
     def compute_error_covariances(
         self, function: Callable[[FilterRun], Array], log_scales: Array
