@@ -38,7 +38,7 @@ def name_law(law):
 def compute_ratio(observations, transform, frequencies, c=1.0):
     """Compute Mhat / Mg of (4.5) for two columns by matrix products."""
     first, second = (
-        y ** (c - 1 + 1j * t[:, None]) / transform(c + 1j * t)[:, None]
+        np.exp(np.outer(c - 1 + 1j * t, np.log(y))) / transform(c + 1j * t)[:, None]
         for y, t in zip(observations.T, frequencies, strict=True)
     )
     return first @ second.T / len(observations)

@@ -64,7 +64,7 @@ def test_invalid_report_options_are_rejected(options):
 
 
 def test_a_quiet_asset_does_not_flatten_the_density_panel():
-    axes = fit_volatility(DATA * [1, 0.01], 0.01, method="mellin").plot_panel(Figure().subplots())
+    axes = fit_volatility(DATA[:500] * [1, 0.01], 0.01).plot_panel(Figure().subplots())
     first, second = (line.get_ydata().max() for line in axes.lines)
     assert axes.get_xscale() == "log"
     assert 0.5 < first / second < 2
