@@ -50,8 +50,8 @@ def test_total_volatility_includes_nights(run_analysis):
 
 def test_cell_tracks_are_the_same_wide_and_long_and_not_markov(run_analysis):
     long, wide = (
-        run_analysis("drift", "cell_hopping_long.csv", LONG),
-        run_analysis("drift", "raw_cell_hopping_wide.txt"),
+        run_analysis("drift", "cell_hopping_long.csv", f"{LONG} --components"),
+        run_analysis("drift", "raw_cell_hopping_wide.txt", "--components"),
     )
     assert long["paths"] == wide["paths"] == 149
     assert long["fixed_points"][0]["x"] == pytest.approx(wide["fixed_points"][0]["x"])
@@ -59,6 +59,7 @@ def test_cell_tracks_are_the_same_wide_and_long_and_not_markov(run_analysis):
 
 
 def test_fish_and_chicks(run_analysis):
-    assert run_analysis("drift", "raw_fish_polarisation.csv", "--value 1")["measurement_noise"] > 0
+    fish = run_analysis("drift", "raw_fish_polarisation.csv", "--value 1 --components noise")
+    assert fish["measurement_noise"] > 0
     options = "--path chick --time time --value weight --group diet"
     assert list(run_analysis("drift", "chickweight.csv", options)["groups"]) == ["1", "2", "3", "4"]
