@@ -106,6 +106,15 @@ def test_jumps_are_listed_and_shorten_the_passage():
     )
 
 
+def test_jumps_under_noise_do_not_enlarge_the_diffusion():
+    rng, estimates = np.random.default_rng(10), []
+    for seed in range(4):
+        paths = rng.normal(simulate_paths("jumping-well", 200, 40, seed=seed), 0.1)
+        fit = fit_drift(paths, 0.1, components=["jumps", "noise"])
+        estimates.append(fit.diffusion(np.linspace(-1, 1, 9)).mean())
+    assert np.mean(estimates) == pytest.approx(0.5, abs=0.018)  # the standard error is 0.005
+
+
 @pytest.mark.parametrize("size", [2.0, 30.0])
 def test_tracking_errors_are_left_out_and_are_no_jumps(size):
     rng, paths = np.random.default_rng(0), simulate_ou(0.1, 100)

@@ -10,10 +10,12 @@ from functools import cache
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import chdtri, expit, logit
 
 from driftvol.drift.components.base import Particles
 from driftvol.drift.components.extension import SCREENING_Z_SCORE, Extension, Innovations
+from driftvol.drift.units import Units
+from driftvol.drift.workspace import FilterModel
 from driftvol.numerics.arrays import Array
 
 # The prior means and deviations, for one standard step, of: the log odds of a jump, from one in
@@ -23,6 +25,9 @@ INITIAL_Z_SCORE = 3.0  # innovations beyond it give the initial parameters
 # With more steps of exactly zero, the mixture would explain them by an s of zero.
 MAX_TIE_FRACTION = 0.1
 SAMPLE_SIZE = 1024  # of each law, for the expected information: an error of about 5%
+# The filter raises its gain for innovations that are as large as this fraction of ordinary ones, as
+# the mixture's own update would. Otherwise it lags a jump under noise, and s is 3% to 6% too large.
+RAISED_GAIN_FRACTION = 0.03
 MAX_PROBABILITY = 0.1  # of a jump in a simulated sub-step, so that two are rare
 
 
@@ -78,6 +83,10 @@ class Jumps(Extension):
             ),
             "deviation": self.estimate_interval(lambda own: own.parameters[1] / 2 + np.log(scales)),
         }
+
+    def configure_filter(self, model: FilterModel, units: Units) -> FilterModel:
+        limit = np.sqrt(chdtri(len(self.parameters) - 2, RAISED_GAIN_FRACTION))
+        return model._replace(outlier_limit=float(limit))
 
     def compute_law(self, dt: Array) -> tuple[Array, Array, Array]:
         """Describe a jump within steps of `dt` (m,), in standard units.

@@ -82,7 +82,7 @@ class Outliers(Component):
         return {"count": self.count}
 
     def configure_filter(self, model: FilterModel, units: Units) -> FilterModel:
-        return model._replace(outlier_limit=float(self.z_score))
+        return model._replace(outlier_limit=min(model.outlier_limit, float(self.z_score)))
 
 
 @compile_kernel
