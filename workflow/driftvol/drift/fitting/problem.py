@@ -165,6 +165,9 @@ class Problem:
                 self._convert_curves(regression), model.drift, model.diffusion
             )
             model.parameters[model.recording] = 0
+            # The curves move first, or the noise would return at once, to a lower local maximum.
+            base = Scoring(likelihood, self.source, []).maximise(model, [Stage.COMPARISON], base)
+            model = base.model
         scoring = Scoring(likelihood, self.source, self._candidates)
         return scoring.maximise(model, [Stage.PILOT_PRIORS], base)
 

@@ -64,7 +64,9 @@ def search_extensions(
     while extensions := _propose_extensions(sample, current, regression, kinds):
         trials = [sample.fit_extension(likelihood, current, regression, x) for x in extensions]
         close = Search.weigh([current, *trials], required).select_fits(np.exp(-CLOSE_LOG_ODDS))
-        precise = (sample.polish(likelihood, fit) for fit in trials if fit in close)
+        # A coarse fit stands in for a precise one that drifts along a ridge without converging.
+        pairs = ((sample.polish(likelihood, fit), fit) for fit in trials if fit in close)
+        precise = (polished if polished.converged else fit for polished, fit in pairs)
         # Evidence from a fit that did not converge means little.
         added = _list_names(current).union(required)
         fits += [fit for fit in precise if fit.converged or _list_names(fit) <= added]
