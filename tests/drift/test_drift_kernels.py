@@ -75,11 +75,11 @@ def test_simulation_matches_the_platen_scheme(period, rng):
         lambda y, curve=curve: np.interp(y, x, curve, period=period or None) for curve in curves
     )
     expected = rng.normal(0, 2, 40)
-    actual = expected.copy()
-    advance_states(actual, dt, shocks, x, *curves, period)
+    actual, scales = expected.copy(), rng.uniform(0.5, 2, 40)
+    advance_states(actual, dt, scales, shocks, x, *curves, period)
     for dw in shocks * np.sqrt(dt):
-        mean, diffusion = expected + b(expected) * dt, s(expected)
-        above, below = (s(mean + sign * diffusion * np.sqrt(dt)) for sign in (1, -1))
+        mean, diffusion = expected + b(expected) * dt, scales * s(expected)
+        above, below = (scales * s(mean + sign * diffusion * np.sqrt(dt)) for sign in (1, -1))
         expected = expected + (b(expected) + b(mean + diffusion * dw)) * dt / 2
         expected += (above + below + 2 * diffusion) * dw / 4
         expected += (above - below) * (dw**2 - dt) / np.sqrt(dt) / 4
